@@ -39,9 +39,8 @@ func Run(ctx context.Context, stage string, config guard.Config, pattern string,
 	out := &outcomeWriter{progress: progress}
 	var err error
 	if config.Guest {
-		var printed []byte
-		printed, err = guest.Boot(ctx, guest.Config{Files: guestFiles(stage)}, filepath.Join(stage, "bin/bench"), "launch", stage, config.Name, pattern)
-		_, _ = out.Write(printed)
+		machine := guest.Config{Files: guestFiles(stage), Echo: out}
+		_, err = guest.Boot(ctx, machine, filepath.Join(stage, "bin/bench"), "launch", stage, config.Name, pattern)
 	} else {
 		err = Launch(ctx, stage, config, pattern, out)
 	}

@@ -13,6 +13,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -46,6 +47,8 @@ type Config struct {
 	// Systemd makes systemd process 1, with a system bus and a user manager for
 	// the ordinary user. The command runs as a system service.
 	Systemd bool
+	// Echo, if set, gets the command's output as it is printed.
+	Echo io.Writer
 }
 
 const (
@@ -146,16 +149,20 @@ func Boot(ctx context.Context, c Config, argv ...string) ([]byte, error) {
 		"-kernel", kernel, "-initrd", "initramfs",
 		"-append", kernelFlags+" lsm="+c.LSM,
 		"-drive", "file=swap,format=raw,if=none,id=swap,cache=unsafe", "-device", "nvme,drive=swap,serial=swap",
-		"-serial", "file:console", "-serial", "file:output")
-	cmd.Dir = dir
-	messages, qemuErr := runQemu(cmd)
+		"-serial", "file:console", "-serial", "stdio")
+	var output, messages bytes.Buffer
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &output, &messages
+	if c.Echo != nil {
+		cmd.Stdout = io.MultiWriter(&output, c.Echo)
+	}
+	qemuErr := runQemu(cmd)
 
-	out, _ := os.ReadFile(filepath.Join(dir, "output")) // absent if qemu did not start
+	out := output.Bytes()
 	at := bytes.LastIndex(out, []byte(statusMark))
 	if at < 0 {
 		console, _ := os.ReadFile(filepath.Join(dir, "console"))
 		return out, errors.Join(errors.New("the guest stopped before its command did"), ctx.Err(), qemuErr,
-			fmt.Errorf("qemu: %s\nconsole: %s", messages, console))
+			fmt.Errorf("qemu: %s\nconsole: %s", &messages, console))
 	}
 	if status := string(bytes.TrimSpace(out[at+len(statusMark):])); status != "0" {
 		return out[:at], fmt.Errorf("exit status %s in the guest", status)

@@ -7,4 +7,4 @@ import (
 	"os/exec"
 )
 
-func runQemu(*exec.Cmd) ([]byte, error) { return nil, errors.ErrUnsupported }
+func runQemu(*exec.Cmd) error { return errors.ErrUnsupported }
