@@ -46,9 +46,10 @@ type Job struct {
 	// FixedEgress is set by a runtime that cannot change the allowlist, and says why.
 	FixedEgress error
 
-	// Program and Files are set by [Job.Resolve].
+	// Program, Files and Cwd, which is where Dir leads, are set by [Job.Resolve].
 	Program *install.Installation
 	Files   *fsview.View
+	Cwd     fsview.Route
 
 	events queue
 
@@ -64,12 +65,22 @@ type Watch struct {
 	// Decoys are files to plant in the private home, by relative path.
 	Decoys map[string][]byte
 	// Output returns a writer that gets a copy of the server's descriptor 1
-	// or 2. It is closed at the end of the stream.
+	// or 2. It may be called for both at once.
 	Output func(fd int) io.WriteCloser
 	// Ended runs once no process of the server is left, and before Cmd.Wait
 	// returns unless the Cmd's process was killed. home and tmp lead to the
 	// private directories, which are removed afterwards.
 	Ended func(home, tmp string)
+}
+
+// Copy gives Output, and then each of also, what the server writes to its
+// descriptor fd. It closes from at the end of the stream or once a writer fails,
+// which tells the server that its reader has gone.
+func (w Watch) Copy(fd int, from io.ReadCloser, also ...io.Writer) {
+	defer from.Close()
+	watcher := w.Output(fd)
+	defer watcher.Close()
+	_, _ = io.Copy(io.MultiWriter(append([]io.Writer{watcher}, also...)...), from)
 }
 
 // A Guard is a further layer that the native runtime attaches to the server's
@@ -96,7 +107,7 @@ type GuardSite struct {
 // Waives reports whether the caller chose to run without promise.
 func (j *Job) Waives(promise string) bool { return slices.Contains(j.Waived, promise) }
 
-// Resolve finds the command's installation, and sets Program and Files.
+// Resolve finds the command's installation, and sets Program, Files and Cwd.
 func (j *Job) Resolve() error {
 	program, err := install.Find(j.Name, j.Args, j.Dir, j.searchPath())
 	if err != nil {
@@ -118,10 +129,11 @@ func (j *Job) ResolveFor(program *install.Installation) error {
 	if err != nil {
 		return err
 	}
-	if denied, ok := files.DeniedBy(fsview.Follow(filepath.ToSlash(j.Dir)).Real); ok {
+	cwd := fsview.Follow(filepath.ToSlash(j.Dir))
+	if denied, ok := files.DeniedBy(cwd.Real); ok {
 		return fmt.Errorf("the working directory %q lies in %q, which is denied; start the server from another directory", j.Dir, denied)
 	}
-	j.Program, j.Files = program, files
+	j.Program, j.Files, j.Cwd = program, files, cwd
 	return nil
 }
 

@@ -70,7 +70,7 @@ var findSystemTrees = sync.OnceValue(func() (t systemTrees) {
 
 // outlined returns the paths whose ancestors the server may list in outline.
 func (l *layout) outlined(j *job.Job) []string {
-	list := append([]string{fsview.Follow(j.Dir).Real}, l.files.Added...)
+	list := append([]string{j.Cwd.Real}, l.files.Added...)
 	for _, p := range slices.Concat(j.Plan.Profile.ReadOnly, j.Plan.Profile.Writable) {
 		list = append(list, fsview.Follow(p).Real)
 	}
@@ -154,7 +154,7 @@ func (l *layout) mounts(c *choice, j *job.Job) (stage.Mounts, []stage.Rule) {
 		m.System = append(m.System, stage.Bind{Path: dir, Dir: true, Hidden: true, Attr: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID})
 	}
 	made := map[string]bool{}
-	for _, link := range slices.Concat(l.system.links, l.files.Links, fsview.Follow(j.Dir).Links) {
+	for _, link := range slices.Concat(l.system.links, l.files.Links, j.Cwd.Links) {
 		if !made[link.Path] && l.hides(link.Path) && l.files.Granted(link.Path)&reach == 0 {
 			made[link.Path] = true
 			m.Links = append(m.Links, stage.Link{Path: link.Path, Target: link.Target})

@@ -6,11 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -31,8 +29,7 @@ type sandbox struct {
 	job    *job.Job
 	layout *layout
 	mark   members.Mark
-	conn   *stage.Conn
-	init   initProcess
+	init   *Init
 
 	// These belong to the monitor's goroutine.
 	group      *cgroups.Group
@@ -72,11 +69,11 @@ func (s *sandbox) monitor() {
 	if ended := s.job.Watch.Ended; ended != nil && s.scratch != "" {
 		ended(s.scratch+"/home", s.scratch+"/tmp")
 	}
-	if s.init.known() {
+	if s.init.met() {
 		s.job.Ended(s.exit(status, usage))
 	}
 	close(s.ended)
-	s.conn.Shutdown()
+	s.init.Shutdown()
 	s.cleanUp()
 	close(s.closed)
 }
@@ -84,7 +81,7 @@ func (s *sandbox) monitor() {
 // receive returns the init's next message. An error means that it was killed.
 func (s *sandbox) receive() (stage.Status, stage.Files, error) {
 	var status stage.Status
-	files, err := s.conn.Receive(&status)
+	files, err := s.init.Receive(&status)
 	return status, files, err
 }
 
@@ -101,7 +98,7 @@ func (s *sandbox) start() (stage.Status, error) {
 	spec, setupErr := s.spec()
 	setupErr = errors.Join(setupErr, s.makeScratch())
 	// The Spec can be larger than the socket's buffer, with nobody reading yet.
-	if err := s.conn.Send(spec, nil); err != nil {
+	if err := s.init.Send(spec, nil); err != nil {
 		return stage.Status{}, err
 	}
 	rules, err := s.buildRuleset()
@@ -120,11 +117,9 @@ func (s *sandbox) start() (stage.Status, error) {
 		_ = release() // the same error comes again below
 	}
 
-	_, hello, err := s.receive()
-	if err != nil {
+	if err := s.init.Meet(); err != nil {
 		return stage.Status{}, err
 	}
-	s.init.adopt(hello.Take(stage.FilePidfd), s.conn.Shutdown)
 	meet()
 	status, files, err := s.receive()
 	if err != nil || status.Failure != "" {
@@ -144,19 +139,13 @@ func (s *sandbox) start() (stage.Status, error) {
 // release lets the init fork the server, or tells it why not.
 func (s *sandbox) release(rules int, refusal error) error {
 	if refusal != nil {
-		return s.conn.Send(stage.Status{Failure: refusal.Error()}, nil)
+		return s.init.Send(stage.Status{Failure: refusal.Error()}, nil)
 	}
-	files := stage.Files{}
+	files := CgroupFiles(s.group)
 	if rules >= 0 {
 		files[stage.FileRuleset] = rules
 	}
-	if s.group.Dir >= 0 {
-		files[stage.FileCgroup] = s.group.Dir
-	}
-	for i, fd := range s.group.Tasks {
-		files[stage.FileTasks+strconv.Itoa(i)] = fd
-	}
-	return s.conn.Send(stage.Status{}, files)
+	return s.init.Send(stage.Status{}, files)
 }
 
 func (s *sandbox) createCgroup(initKnown <-chan struct{}) (err error) {
@@ -165,7 +154,7 @@ func (s *sandbox) createCgroup(initKnown <-chan struct{}) (err error) {
 		CPUTime: s.cpuLimit() > 0 && s.cgroups.Has(cgroups.CPUTime),
 		Init: func() (int, error) {
 			<-initKnown
-			return s.init.pid()
+			return s.init.PID()
 		},
 	})
 	if s.group.SwapUnlimited {
@@ -231,22 +220,6 @@ func (s *sandbox) attachGuards() (err error) {
 	return nil
 }
 
-// copyOutput passes the server's output on, with a copy to the Job's Watch.
-func (s *sandbox) copyOutput(files stage.Files) {
-	for fd := 1; fd <= 2 && s.job.Watch.Output != nil; fd++ {
-		from := os.NewFile(uintptr(files.Take(stage.FileTap+strconv.Itoa(fd))), "tap")
-		to := os.NewFile(uintptr(files.Take(stage.FileOutput+strconv.Itoa(fd))), "output")
-		watcher := s.job.Watch.Output(fd)
-		s.copying.Go(func() {
-			// If the reader has gone, closing the pipe tells the server so.
-			defer from.Close()
-			defer to.Close()
-			defer watcher.Close()
-			_, _ = io.Copy(io.MultiWriter(watcher, &patientWriter{to, &s.init}), from)
-		})
-	}
-}
-
 func (s *sandbox) exit(status stage.Status, usage job.Usage) job.Exit {
 	e := job.Exit{Code: status.Code, Signal: status.Signal, Detail: status.Failure, Usage: usage}
 	if s.ctx.Err() != nil {
@@ -284,14 +257,12 @@ func (s *sandbox) cleanUp() {
 	for _, f := range s.held {
 		f.Close()
 	}
-	s.init.wait()
-	s.init.release()
-	s.closeErr = errors.Join(append(errs, s.conn.Close())...)
+	s.closeErr = errors.Join(errs...)
 }
 
 // settle waits for the Report if the Cmd's process is gone.
 func (s *sandbox) settle() {
-	if s.init.exited() {
+	if s.init.Exited() {
 		<-s.ended
 	}
 }
@@ -301,10 +272,10 @@ func (s *sandbox) close() error {
 	case <-s.ended: // the init is about to exit as the server did
 	default:
 		s.init.kill()
-		s.conn.Shutdown()
+		s.init.Shutdown()
 	}
 	<-s.closed
-	return s.closeErr
+	return errors.Join(s.closeErr, s.init.Close())
 }
 
 // sweep clears up after hosts that were killed.

@@ -11,13 +11,11 @@ package native
 
 import (
 	"context"
-	"os"
 	"os/exec"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rceguard/rceguard/internal/fsview"
 	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/internal/native/cgroups"
 	"github.com/rceguard/rceguard/internal/native/filter"
@@ -55,14 +53,11 @@ func Prepare(ctx context.Context, j *job.Job) (*exec.Cmd, error) {
 	if s.layout, err = newLayout(c, j, leftover.Name(s.mark)); err != nil {
 		return nil, err
 	}
-	var initEnd *os.File
-	if s.conn, initEnd, err = stage.Pair(); err != nil {
+	var cmd *exec.Cmd
+	if cmd, s.init, err = NewInit(ctx, stage.Name, j.Name); err != nil {
 		return nil, err
 	}
-
-	cmd := exec.CommandContext(ctx, "/proc/self/exe")
-	cmd.Args, cmd.Env, cmd.ExtraFiles = []string{stage.Name, j.Name}, []string{stage.Env}, []*os.File{initEnd}
-	cmd.Dir, cmd.SysProcAttr = j.Dir, &syscall.SysProcAttr{}
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{stage.Env}, j.Dir, &syscall.SysProcAttr{}
 	if c.namespaces {
 		cmd.SysProcAttr = namespaceAttr(c.userNS)
 	}
@@ -72,10 +67,7 @@ func Prepare(ctx context.Context, j *job.Job) (*exec.Cmd, error) {
 
 	go s.monitor()
 	j.OnStatus(s.settle)
-	j.OnClose(func() error {
-		defer initEnd.Close()
-		return s.close()
-	})
+	j.OnClose(s.close)
 	return cmd, nil
 }
 
@@ -93,7 +85,7 @@ func (s *sandbox) spec() (stage.Spec, error) {
 	j, l := s.job, s.layout
 	program, err := filter.Program(s.filterConfig())
 	spec := stage.Spec{
-		Path: j.Program.Path, Argv: j.Program.Argv, Env: j.Environ(l.home(), l.tmp()), Dir: fsview.Follow(j.Dir).Real,
+		Path: j.Program.Path, Argv: j.Program.Argv, Env: j.Environ(l.home(), l.tmp()), Dir: j.Cwd.Real,
 		Mark: s.mark, Limits: s.limits(), Filter: string(program), ExecKey: filter.ExecKey(), Tap: j.Watch.Output != nil,
 		Namespaces: s.namespaces, Network: s.namespaces && s.network,
 		// The host has processes to kill, output to drain, files to scan, or a

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -78,12 +77,7 @@ func (w *watch) connect(tap bool) error {
 			return err
 		}
 		w.theirs = append(w.theirs, theirs)
-		watcher := w.job.Watch.Output(fd)
-		w.copying.Go(func() {
-			defer r.Close()
-			defer watcher.Close()
-			_, _ = io.Copy(watcher, r)
-		})
+		w.copying.Go(func() { w.job.Watch.Copy(fd, r) })
 	}
 	conn, err := net.FileConn(ours)
 	w.conn, _ = conn.(*net.UnixConn)

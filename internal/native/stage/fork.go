@@ -54,13 +54,9 @@ func fork(spec *Spec, in, stdio Files) (*child, error) {
 	if cgroup, ok := in[FileCgroup]; ok {
 		args.flags, args.cgroup = args.flags|unix.CLONE_INTO_CGROUP, uint64(cgroup)
 	}
-	blocked := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
-	var before unix.Sigset_t
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &blocked, &before); err != nil {
-		return nil, os.NewSyscallError("sigprocmask", err)
-	}
+	restore := BlockSignals()
 	pid, errno := cloneAndRun(&args, s)
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
+	restore()
 	runtime.KeepAlive(s)
 	if errno != 0 {
 		return nil, fmt.Errorf("fork the server: %w", errno)
@@ -82,6 +78,18 @@ func fork(spec *Spec, in, stdio Files) (*child, error) {
 	}
 	c.listener = int(r.listener)
 	return c, nil
+}
+
+// BlockSignals keeps signals from the calling goroutine until restore is called.
+func BlockSignals() (restore func()) {
+	runtime.LockOSThread()
+	all := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
+	var before unix.Sigset_t
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &before) // fails only for bad arguments
+	return func() {
+		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
+		runtime.UnlockOSThread()
+	}
 }
 
 // cloneArgs is the kernel's struct clone_args.

@@ -43,14 +43,14 @@ func run(host *Conn) int {
 	var spec Spec
 	server, err := start(host, &spec, caught)
 	if err != nil {
-		return finish(host, Status{Code: codeSetup, Failure: err.Error()}, hangUp(host))
+		return finish(host, Status{Code: codeSetup, Failure: err.Error()}, host.HangUp())
 	}
 	go func() {
 		for s := range signals {
 			_ = unix.PidfdSendSignal(server.pidfd, s.(syscall.Signal), nil, 0) // it may have just ended
 		}
 	}()
-	hostDone := hangUp(host)
+	hostDone := host.HangUp()
 	go func() {
 		<-hostDone
 		_ = unix.PidfdSendSignal(server.pidfd, unix.SIGKILL, nil, 0)
@@ -74,12 +74,8 @@ func run(host *Conn) int {
 
 // start sets the sandbox up and forks the server.
 func start(host *Conn, spec *Spec, signalsCaught <-chan struct{}) (*child, error) {
-	self, err := unix.PidfdOpen(os.Getpid(), 0)
-	if err != nil {
-		return nil, os.NewSyscallError("pidfd_open", err)
-	}
-	if err := host.Send(nil, Files{FilePidfd: self}); err != nil {
-		return nil, fmt.Errorf("reach the host: %w", err)
+	if err := host.Hello(); err != nil {
+		return nil, err
 	}
 	if _, err := host.Receive(spec); err != nil {
 		return nil, fmt.Errorf("the Box was closed, or its Cmd has run before: %w", err)
@@ -98,6 +94,7 @@ func start(host *Conn, spec *Spec, signalsCaught <-chan struct{}) (*child, error
 		}
 		return err
 	})
+	var err error
 	if spec.Network {
 		err = isolateNetwork(out)
 	}
@@ -184,18 +181,6 @@ func finish(host *Conn, status Status, hostDone <-chan struct{}) int {
 		return 128 + status.Signal
 	}
 	return status.Code
-}
-
-// hangUp returns a channel that is closed at the end of the host's stream.
-func hangUp(host *Conn) <-chan struct{} {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for files, err := host.Receive(nil); err == nil; files, err = host.Receive(nil) {
-			files.Close()
-		}
-	}()
-	return done
 }
 
 // reap waits for every child, and reports whether any is left.

@@ -64,6 +64,29 @@ func newConn(fd int) *Conn {
 	return &Conn{file, raw}
 }
 
+// Hello is an init's first message, which gives the host its pidfd.
+func (c *Conn) Hello() error {
+	self, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err != nil {
+		return os.NewSyscallError("pidfd_open", err)
+	}
+	defer unix.Close(self)
+	return describe("reach the host", c.Send(nil, Files{FilePidfd: self}))
+}
+
+// HangUp returns a channel that is closed at the end of the stream. Nothing else
+// may receive afterwards.
+func (c *Conn) HangUp() <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for files, err := c.Receive(nil); err == nil; files, err = c.Receive(nil) {
+			files.Close()
+		}
+	}()
+	return done
+}
+
 // Send writes one message. The caller keeps its copies of files.
 func (c *Conn) Send(body any, files Files) error {
 	var names []string

@@ -6,13 +6,13 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"runtime"
 	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rceguard/rceguard/internal/native/members"
+	"github.com/rceguard/rceguard/internal/native/stage"
 )
 
 // The kernel's struct seccomp_notif, seccomp_notif_resp and seccomp_notif_addfd.
@@ -120,7 +120,7 @@ func (c *call) addDescriptor(fd int, flags uint32, at int, closeOnExec bool) (in
 	}
 	// A signal to this thread after the reply is committed would leave the
 	// server with a result of 0 and no descriptor.
-	defer blockSignals()()
+	defer stage.BlockSignals()()
 	return c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
 }
 
@@ -199,15 +199,4 @@ func (c *call) descriptor(fd int) (int, error) {
 		return -1, err
 	}
 	return unix.PidfdGetfd(pidfd, fd, 0)
-}
-
-func blockSignals() (restore func()) {
-	runtime.LockOSThread()
-	all := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
-	var before unix.Sigset_t
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &before) // fails only for bad arguments
-	return func() {
-		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
-		runtime.UnlockOSThread()
-	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/internal/native/members"
+	"github.com/rceguard/rceguard/internal/native/stage"
 	"github.com/rceguard/rceguard/landlock"
 )
 
@@ -260,7 +261,7 @@ func (n *network) dial(c *call, sock *socket, to address, done func(error)) repl
 }
 
 func rawConnect(fd int, to address) error {
-	defer blockSignals()()
+	defer stage.BlockSignals()()
 	if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&to[0])), uintptr(len(to))); errno != 0 {
 		return errno
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rceguard/rceguard/internal/job"
+	"github.com/rceguard/rceguard/internal/native"
 	"github.com/rceguard/rceguard/internal/native/cgroups"
 	"github.com/rceguard/rceguard/internal/native/leftover"
 	"github.com/rceguard/rceguard/internal/native/members"
@@ -23,7 +23,7 @@ import (
 
 // The Cmd is the host's own binary, run again as the init. Over a socket:
 //
-//	init: its pid on the host, and its pidfd
+//	init: its pidfd
 //	host: the config, with the cgroup and the taps
 //	init: an empty outcome once it is set up, with the bundle and the listeners
 //	init: the outcome
@@ -31,15 +31,7 @@ import (
 //
 // Whenever the stream ends, and so when the host dies, the init exits, and the
 // kernel kills everything else in its pid namespace.
-const (
-	filePidfd    = "pidfd"
-	fileCgroup   = "cgroup"
-	fileTasks    = "tasks" // followed by a number
-	fileTap      = "tap"   // followed by 1 or 2
-	fileBundle   = "bundle"
-	fileRelay    = "relay"
-	fileResolver = "resolver"
-)
+const fileBundle = "bundle" // the other descriptors are named as in package stage
 
 // An outcome says how the server ended.
 type outcome struct {
@@ -60,7 +52,7 @@ type sandbox struct {
 	job    *job.Job
 	config *config
 	limits *limits
-	conn   *stage.Conn
+	init   *native.Init
 
 	// These belong to the goroutine that calls run, until ended is closed.
 	group   *cgroups.Group
@@ -69,50 +61,35 @@ type sandbox struct {
 	tapping sync.WaitGroup
 	stop    []func() error
 
-	mu    sync.Mutex
-	pidfd int // -1 before the init's hello, and after close
-
 	ended chan struct{}
 }
 
 func start(ctx context.Context, j *job.Job, c *config, l *limits) (*exec.Cmd, error) {
-	conn, initEnd, err := stage.Pair()
+	cmd, init, err := native.NewInit(ctx, initName, j.Name)
 	if err != nil {
 		return nil, err
 	}
-	s := &sandbox{job: j, config: c, limits: l, conn: conn, pidfd: -1, ended: make(chan struct{})}
-	cmd := exec.CommandContext(ctx, "/proc/self/exe")
-	cmd.Args, cmd.Env, cmd.Dir = []string{initName, j.Name}, []string{}, "/"
-	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{initEnd}, namespaces()
+	s := &sandbox{job: j, config: c, limits: l, init: init, ended: make(chan struct{})}
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{}, "/", namespaces()
 	if c.Network != hostNetwork {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWNET
 	}
-	go s.run(ctx, initEnd)
+	go s.run(ctx)
 	j.OnStatus(s.settle)
-	j.OnClose(func() error {
-		defer initEnd.Close()
-		return s.close()
-	})
+	j.OnClose(s.close)
 	return cmd, nil
 }
 
-func (s *sandbox) run(ctx context.Context, initEnd *os.File) {
-	defer s.conn.Shutdown()
+func (s *sandbox) run(ctx context.Context) {
+	defer s.init.Shutdown()
 	defer close(s.ended)
-	var pid int
-	hello, err := s.conn.Receive(&pid)
-	if err != nil {
-		return // the Cmd was never started
+	if s.init.Meet() != nil {
+		return
 	}
-	s.mu.Lock()
-	s.pidfd = hello.Take(filePidfd)
-	s.mu.Unlock()
-	_ = initEnd.Close() // from now on the init's death ends the stream
-
-	o, err := s.converse(ctx, pid)
+	o, err := s.converse(ctx)
 	if err != nil {
 		o = killed("", "")
-		s.conn.Shutdown()
+		s.init.Shutdown()
 	}
 	s.tapping.Wait()
 	if bundle, ok := s.files[fileBundle]; ok && s.job.Watch.Ended != nil {
@@ -126,20 +103,20 @@ func (s *sandbox) run(ctx context.Context, initEnd *os.File) {
 }
 
 // converse returns how the server ended, or an error if the init is gone.
-func (s *sandbox) converse(ctx context.Context, pid int) (o outcome, err error) {
-	if err := s.sendConfig(ctx, pid); err != nil {
+func (s *sandbox) converse(ctx context.Context) (o outcome, err error) {
+	if err := s.sendConfig(ctx); err != nil {
 		return o, err
 	}
-	if s.files, err = s.conn.Receive(&o); err != nil || o.Reason != "" {
+	if s.files, err = s.init.Receive(&o); err != nil || o.Reason != "" {
 		return o, err
 	}
 	if s.config.Network == relayed {
 		if err := s.serveNetwork(); err != nil {
-			s.conn.Shutdown()
+			s.init.Shutdown()
 			return failed(err), nil
 		}
 	}
-	_, err = s.conn.Receive(&o)
+	_, err = s.init.Receive(&o)
 	return o, err
 }
 
@@ -149,38 +126,24 @@ type release struct {
 	Failure string
 }
 
-func (s *sandbox) sendConfig(ctx context.Context, pid int) (err error) {
+func (s *sandbox) sendConfig(ctx context.Context) (err error) {
 	s.limits.host.Sweep()
 	s.group, err = s.limits.host.Create(ctx, cgroups.Request{
-		Name: leftover.Name(members.NewMark()), Spec: s.limits.spec, Init: func() (int, error) { return pid, nil },
+		Name: leftover.Name(members.NewMark()), Spec: s.limits.spec, Init: s.init.PID,
 	})
-	files := stage.Files{}
-	if s.group.Dir >= 0 {
-		files[fileCgroup] = s.group.Dir
-	}
-	for i, fd := range s.group.Tasks {
-		files[fileTasks+strconv.Itoa(i)] = fd
-	}
+	files := native.CgroupFiles(s.group)
 	for fd := 1; fd <= 2 && s.job.Watch.Output != nil && err == nil; fd++ {
 		var r, w *os.File
 		if r, w, err = os.Pipe(); err == nil {
 			defer w.Close()
-			files[fileTap+strconv.Itoa(fd)] = int(w.Fd())
-			s.tap(s.job.Watch.Output(fd), r)
+			files[stage.FileTap+strconv.Itoa(fd)] = int(w.Fd())
+			s.tapping.Go(func() { s.job.Watch.Copy(fd, r) })
 		}
 	}
 	if err != nil {
-		return s.conn.Send(release{Failure: err.Error()}, nil)
+		return s.init.Send(release{Failure: err.Error()}, nil)
 	}
-	return s.conn.Send(release{Config: s.config}, files)
-}
-
-func (s *sandbox) tap(watcher io.WriteCloser, r *os.File) {
-	s.tapping.Go(func() {
-		defer r.Close()
-		defer watcher.Close()
-		_, _ = io.Copy(watcher, r)
-	})
+	return s.init.Send(release{Config: s.config}, files)
 }
 
 func (s *sandbox) report(o outcome) {
@@ -196,28 +159,15 @@ func (s *sandbox) report(o outcome) {
 
 // settle waits for the Report if the Cmd's process is gone.
 func (s *sandbox) settle() {
-	s.mu.Lock()
-	gone := s.pidfd >= 0 && members.Exited(s.pidfd)
-	s.mu.Unlock()
-	if gone {
+	if s.init.Exited() {
 		<-s.ended
 	}
 }
 
 func (s *sandbox) close() error {
-	s.conn.Shutdown()
+	s.init.Shutdown()
 	<-s.ended
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.pidfd >= 0 {
-		// The init is seen to exit only when its namespace is empty.
-		for !members.Exited(s.pidfd) {
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.pidfd), Events: unix.POLLIN}}, -1)
-		}
-		unix.Close(s.pidfd)
-		s.pidfd = -1
-	}
-	errs := []error{s.conn.Close()}
+	errs := []error{s.init.Close()}
 	for _, stop := range s.stop {
 		errs = append(errs, stop())
 	}

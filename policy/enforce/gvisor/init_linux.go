@@ -40,12 +40,8 @@ func runInit(host *stage.Conn) int {
 	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) // a closed stdout is the server's to find out
 
-	hostGone := make(chan struct{})
 	c, files, err := handshake(host)
-	go func() {
-		_, _ = host.Receive(nil)
-		close(hostGone)
-	}()
+	hostGone := host.HangUp()
 	if err == nil {
 		err = setUp(host, c)
 	}
@@ -67,16 +63,8 @@ func runInit(host *stage.Conn) int {
 }
 
 func handshake(host *stage.Conn) (*config, stage.Files, error) {
-	// /proc is still the host's, and so gives the pid that the host knows.
-	self, _ := os.Readlink("/proc/self")
-	pid, _ := strconv.Atoi(self)
-	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("pidfd_open", err)
-	}
-	defer unix.Close(pidfd)
-	if err := host.Send(pid, stage.Files{filePidfd: pidfd}); err != nil {
-		return nil, nil, fmt.Errorf("reach the host: %w", err)
+	if err := host.Hello(); err != nil {
+		return nil, nil, err
 	}
 	var r release
 	files, err := host.Receive(&r)
@@ -209,7 +197,7 @@ func relayStdio(cmd *exec.Cmd, files stage.Files) (closeTaps func(), err error) 
 	}()
 	var taps []*os.File
 	output := func(fd int, to io.Writer) io.Writer {
-		if tap := files.Take(fileTap + strconv.Itoa(fd)); tap >= 0 {
+		if tap := files.Take(stage.FileTap + strconv.Itoa(fd)); tap >= 0 {
 			taps = append(taps, os.NewFile(uintptr(tap), "tap"))
 			return io.MultiWriter(taps[len(taps)-1], to)
 		}
@@ -226,7 +214,7 @@ func relayStdio(cmd *exec.Cmd, files stage.Files) (closeTaps func(), err error) 
 // startInCgroup leaves the init outside, where the kernel's OOM killer cannot
 // take it before it has reported.
 func startInCgroup(cmd *exec.Cmd, files stage.Files) error {
-	if dir, ok := files[fileCgroup]; ok {
+	if dir, ok := files[stage.FileCgroup]; ok {
 		cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: dir}
 	}
 	started := make(chan error)
@@ -234,7 +222,7 @@ func startInCgroup(cmd *exec.Cmd, files stage.Files) error {
 		// In cgroup v1 one thread joins, forks, and ends with this goroutine.
 		goruntime.LockOSThread()
 		for name, fd := range files {
-			if strings.HasPrefix(name, fileTasks) {
+			if strings.HasPrefix(name, stage.FileTasks) {
 				if _, err := unix.Write(fd, []byte("0")); err != nil {
 					started <- fmt.Errorf("join the cgroup: %w", err)
 					return

@@ -74,7 +74,7 @@ func redirectNetwork(t tools, out stage.Files) error {
 		return err
 	}
 	defer resolver.Close()
-	for name, socket := range map[string]syscall.Conn{fileRelay: relay, fileResolver: resolver} {
+	for name, socket := range map[string]syscall.Conn{stage.FileRelay: relay, stage.FileResolver: resolver} {
 		if err := control(socket, func(fd int) (err error) {
 			out[name], err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 			return err
@@ -96,9 +96,9 @@ func control(socket syscall.Conn, f func(fd int) error) error {
 
 // serveNetwork runs in the host, on the sockets that the init made.
 func (s *sandbox) serveNetwork() error {
-	relayFile := os.NewFile(uintptr(s.files.Take(fileRelay)), fileRelay)
+	relayFile := os.NewFile(uintptr(s.files.Take(stage.FileRelay)), stage.FileRelay)
 	defer relayFile.Close()
-	resolverFile := os.NewFile(uintptr(s.files.Take(fileResolver)), fileResolver)
+	resolverFile := os.NewFile(uintptr(s.files.Take(stage.FileResolver)), stage.FileResolver)
 	defer resolverFile.Close()
 
 	relay, err := net.FileListener(relayFile)

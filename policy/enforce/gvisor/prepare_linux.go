@@ -107,7 +107,7 @@ func runtimeSpec(j *job.Job, c *config, p *policy.Profile) *specs.Spec {
 
 	spec := newSpec(p, mounts, argv, j.Environ(scratchDir, c.Layout.tmp()))
 	spec.Process.User = specs.User{}
-	spec.Process.Cwd = fsview.Follow(j.Dir).Real
+	spec.Process.Cwd = j.Cwd.Real
 	spec.Linux.Resources = nil // the host makes the cgroup
 	return spec
 }
