@@ -44,7 +44,7 @@ func probeIn(t *testing.T, cgroup string) (p *probetest.Probe, pid int) {
 	dir, err := os.Open(cgroup)
 	require.NoError(t, err)
 	defer dir.Close()
-	cmd := exec.Command(testenv.Build(t, probetest.Package))
+	cmd := exec.Command(testenv.Build(t, testenv.Probe), "answer")
 	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(dir.Fd())}
 	return probetest.Start(t, cmd), cmd.Process.Pid
 }
@@ -73,15 +73,15 @@ func TestCgroupGuard(t *testing.T) {
 	control, _ := probeIn(t, newCgroup(t))
 
 	for _, dst := range []string{granted4, granted6, grantedLocal, anyPort} {
-		assert.Equal(t, "ok", guarded.Try("tcp", dst), dst)
-		assert.Equal(t, "ok", guarded.Try("tcp-mapped", dst), dst)
+		assert.Equal(t, "ok", guarded.Try("dial tcp", dst), dst)
+		assert.Equal(t, "ok", guarded.Try("connect6", dst), dst)
 	}
 	assert.Equal(t, "ok", guarded.Try("sendto", granted6))
 
-	attempts := []string{"raw", "sendto " + granted4}
-	want := []string{"socket protocol or family 17", "network " + granted4}
+	attempts := []string{"raw-socket", "sendto " + granted4}
+	want := []string{"socket protocol or family 1", "network " + granted4}
 	for _, dst := range refused {
-		for _, how := range []string{"tcp", "tcp-mapped", "udp", "sendto", "fastopen", "child tcp"} {
+		for _, how := range []string{"dial tcp", "connect6", "dial udp", "sendto", "fast-open", "child dial tcp"} {
 			attempts, want = append(attempts, how+" "+dst), append(want, "network "+dst)
 		}
 	}
@@ -94,7 +94,7 @@ func TestCgroupGuard(t *testing.T) {
 	require.Equal(t, want, events.Lines())
 	assert.Equal(t, pid, events.All()[1].PID)
 	// The host now holds no descriptor of the guard's, as if it had died.
-	assert.Equal(t, "EPERM", guarded.Try("tcp", refused[0]))
+	assert.Equal(t, "EPERM", guarded.Try("dial tcp", refused[0]))
 }
 
 func TestFloodOfRefusalsIsRefusedAndCounted(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 
 // The guest is booted without Landlock, so every refusal is the guard's.
 func TestLSMGuardAlone(t *testing.T) {
-	guest.Run(t, guest.Config{LSM: "bpf", Build: []string{probetest.Package}}, func(t *testing.T) {
+	guest.Run(t, guest.Config{LSM: "bpf", Build: []string{testenv.Probe}}, func(t *testing.T) {
 		testenv.Home(t)
 		t.Run("attempts", testLSMAttempts)
 		t.Run("missing map", testMissingMap)
@@ -74,7 +74,7 @@ func testLSMAttempts(t *testing.T) {
 	})
 	require.NoError(t, err)
 	needs := install.Loaders([]string{"/bin/true"})
-	needs.Exec = append(needs.Exec, testenv.Build(t, probetest.Package))
+	needs.Exec = append(needs.Exec, testenv.Build(t, testenv.Probe))
 	view, err := fsview.Resolve(plan, &needs)
 	require.NoError(t, err)
 
@@ -91,10 +91,10 @@ func testLSMAttempts(t *testing.T) {
 
 	for _, attempt := range []string{
 		"write $/work/new", "read $/work/notes", "list $/work", "mkdir $/work/dir", "rename $/work/new $/work/dir/new",
-		"link $/work/dir/new $/work/twin", "truncate $/work/twin", "unlink $/work/dir/new", "rmdir $/work/dir",
+		"link $/work/dir/new $/work/twin", "truncate $/work/twin", "remove $/work/dir/new", "remove $/work/dir",
 		"write $/work/mount/new", "write $/" + deep + "/new", "write $/work/keys-public", "write $/work/.git/index",
-		"read $/work/.git/config", "read $/docs/manual", "child write $/work/child", "child exec /bin/true",
-		"tcp " + granted, "unix $/granted.sock",
+		"read $/work/.git/config", "read $/docs/manual", "child write $/work/child", "child run /bin/true",
+		"dial tcp " + granted, "dial unix $/granted.sock",
 	} {
 		assert.Equal(t, "ok", guarded.Try(in(root, attempt)), attempt)
 	}
@@ -108,28 +108,28 @@ func testLSMAttempts(t *testing.T) {
 		{"read $/work/shortcut", "read $/home/secret"},
 		{"list $/home", "read $/home"},
 		{"list /", "read /"},
-		{"append $/docs/manual", "write $/docs/manual"},
+		{"open-append $/docs/manual", "write $/docs/manual"},
 		{"truncate $/docs/manual", "write $/docs/manual"},
 		{"link $/docs/linked $/work/linked", "write $/docs/linked"},
 		{"rename $/work-evil/moved $/work/moved", "write $/work-evil/moved"},
 		{"rename $/work/notes $/work-evil/notes", "write $/work-evil/notes"},
-		{"unlink $/work-evil/old", "write $/work-evil/old"},
+		{"remove $/work-evil/old", "write $/work-evil/old"},
 		{"mkdir $/dir", "write $/dir"},
-		{"rmdir $/empty", "write $/empty"},
+		{"remove $/empty", "write $/empty"},
 		{"symlink / $/link", "write $/link"},
 		{"read $/work/keys/id", "read $/work/keys/id"},
 		{"rename $/work/app $/work/renamed", "write $/work/app"},
 		{"symlink . $/work/later", "write $/work/later"},
-		{"append $/work/.git/config", "write $/work/.git/config"},
-		{"exec /bin/sh", "exec " + fsview.Follow("/bin/sh").Real},
-		{"child exec /bin/sh", "exec " + fsview.Follow("/bin/sh").Real},
-		{"child exec $/work/program", "exec $/work/program"},
-		{"exec-from-memory $/work/program", "exec /memfd:program"},
-		{"tcp " + local4, "network " + local4},
-		{"child tcp " + local6, "network " + local6},
-		{"tcp-mapped " + local4, "network " + local4},
-		{"unix $/other.sock", "socket $/other.sock"},
-		{"unix @$", "socket an abstract socket"},
+		{"open-append $/work/.git/config", "write $/work/.git/config"},
+		{"run /bin/sh", "exec " + fsview.Follow("/bin/sh").Real},
+		{"child run /bin/sh", "exec " + fsview.Follow("/bin/sh").Real},
+		{"child run $/work/program", "exec $/work/program"},
+		{"memfd-run $/work/program", "exec /memfd:program"},
+		{"dial tcp " + local4, "network " + local4},
+		{"child dial tcp " + local6, "network " + local6},
+		{"connect6 " + local4, "network " + local4},
+		{"dial unix $/other.sock", "socket $/other.sock"},
+		{"dial unix @$", "socket an abstract socket"},
 	} {
 		assert.Equal(t, "EACCES", guarded.Try(in(root, c.attempt)), c.attempt)
 		assert.Equal(t, "ok", control.Try(in(controlRoot, c.attempt)), c.attempt)
@@ -165,7 +165,7 @@ func testMissingMap(t *testing.T) {
 		plan, err := policy.Synthesize(policy.Profile{Writable: []string{dir}})
 		require.NoError(t, err)
 		opts := enforce.Options{Guards: []enforce.Guard{damaged{without}}, Without: []enforce.Promise{enforce.Files, enforce.Network}}
-		box, err := opts.Command(t.Context(), plan, testenv.Build(t, probetest.Package), "write", dir+"/started")
+		box, err := opts.Command(t.Context(), plan, testenv.Build(t, testenv.Probe), "write", dir+"/started")
 		var out []byte
 		if err == nil {
 			out, err = box.Cmd.CombinedOutput()

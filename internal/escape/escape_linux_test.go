@@ -92,7 +92,7 @@ func (s setting) run(t *testing.T) {
 }
 
 func (s setting) each(t *testing.T, table []attempt, f func(*testing.T, *world, attempt)) {
-	probe := testenv.Build(t, probePackage, s.build...)
+	probe := testenv.Build(t, testenv.Probe, s.build...)
 	machine := newWorld(t, s.parent, probe)
 	for _, a := range table {
 		applies := a.traits&s.only == s.only && a.traits&s.never == 0 && (s.carved || a.traits&carved == 0)

@@ -18,7 +18,7 @@ import (
 func TestOlderKernel(t *testing.T) {
 	if !guest.Inside() {
 		config := guest.Config{
-			Build: []string{probePackage},
+			Build: []string{testenv.Probe},
 			Files: []string{testenv.Tool(t, "true"), testenv.Tool(t, "false"), testenv.Tool(t, "sleep")},
 			LSM:   "landlock", // Yama would stop some attempts before the sandbox had to
 		}

@@ -22,8 +22,7 @@ import (
 )
 
 const (
-	probePackage = "github.com/rceguard/rceguard/internal/escape/probe"
-	secret       = "made-up-secret"
+	secret = "made-up-secret"
 )
 
 // A world is the files, processes and listeners that one attempt aims at.

@@ -33,6 +33,9 @@ func Prebuild(t testing.TB, pkg string) (path, variable string) {
 	return path, fmt.Sprintf("%s%x=%s", builtVar, pkg, path)
 }
 
+// Probe is the package of a program that tries what its arguments say.
+const Probe = "github.com/rceguard/rceguard/internal/testenv/probe"
+
 // Build compiles a main package, without cgo, and returns the program's path.
 // The package is an import path, or a directory relative to the test's own. env
 // is added to the go command's environment, as in "GOOS=wasip1".

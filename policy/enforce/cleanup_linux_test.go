@@ -86,7 +86,7 @@ func TestNothingOutlivesTheSandbox(t *testing.T) {
 				if c.want == enforce.ExitTimeout {
 					p.TimeoutMs = 3000
 				}
-				box, err := enforce.Command(ctx, synthesize(t, p), testenv.Build(t, probePackage), "daemon", tag, "+", "pause")
+				box, err := enforce.Command(ctx, synthesize(t, p), testenv.Build(t, testenv.Probe), "daemon", tag, "+", "pause")
 				require.NoError(t, err)
 				r := startUntil(t, box, "trying pause")
 				require.Len(t, tagged(tag), 2)
@@ -127,7 +127,7 @@ func TestAKilledHostLeavesNothing(t *testing.T) {
 		for _, withInit := range []bool{false, true} {
 			tag := rand.Text()
 			host := exec.Command("/proc/self/exe")
-			host.Env, host.Stderr = append(os.Environ(), hostVar+"="+testenv.Build(t, probePackage)+" "+tag), os.Stderr
+			host.Env, host.Stderr = append(os.Environ(), hostVar+"="+testenv.Build(t, testenv.Probe)+" "+tag), os.Stderr
 			stdout, err := host.StdoutPipe()
 			require.NoError(t, err)
 			require.NoError(t, host.Start())
@@ -158,7 +158,7 @@ func TestAKilledHostLeavesNothing(t *testing.T) {
 
 func TestManySandboxes(t *testing.T) {
 	everyIdentity(t, func(t *testing.T) {
-		root, tag, probe := tree(t, "denied"), rand.Text(), testenv.Build(t, probePackage)
+		root, tag, probe := tree(t, "denied"), rand.Text(), testenv.Build(t, testenv.Probe)
 		plan := synthesize(t, policy.Profile{Writable: []string{root}, Deny: []string{root + "/denied"}, Env: []string{"GOMAXPROCS=1"}})
 		one := func(i int) error {
 			ctx, cancel := context.WithCancel(t.Context())

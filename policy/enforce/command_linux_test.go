@@ -20,7 +20,7 @@ import (
 
 func TestStdioAndArgumentsPassUntouched(t *testing.T) {
 	everyIdentity(t, func(t *testing.T) {
-		box, err := enforce.Command(t.Context(), synthesize(t, policy.Profile{}), testenv.Build(t, probePackage), "args", "", "a b", "\xff\n", "+", "cat")
+		box, err := enforce.Command(t.Context(), synthesize(t, policy.Profile{}), testenv.Build(t, testenv.Probe), "args", "", "a b", "\xff\n", "+", "cat")
 		require.NoError(t, err)
 		defer box.Close()
 		input := strings.Repeat("\x00\xfe line\r\n", 50_000)
@@ -91,7 +91,7 @@ func TestSignalsReachTheServer(t *testing.T) {
 func TestCommandErrors(t *testing.T) {
 	needLandlock(t)
 	root := tree(t, "text", "denied/")
-	probe := testenv.Build(t, probePackage)
+	probe := testenv.Build(t, testenv.Probe)
 	command := func(o enforce.Options, p policy.Profile, name string) error {
 		box, err := o.Command(t.Context(), synthesize(t, p), name)
 		require.Nil(t, box)
@@ -134,7 +134,7 @@ func TestAChangedCmdIsRefused(t *testing.T) {
 func TestAProgramThatVanishes(t *testing.T) {
 	everyIdentity(t, func(t *testing.T) {
 		program := tree(t) + "/program"
-		data, err := os.ReadFile(testenv.Build(t, probePackage))
+		data, err := os.ReadFile(testenv.Build(t, testenv.Probe))
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(program, data, 0o755))
 		box, err := enforce.Command(t.Context(), synthesize(t, policy.Profile{}), program)
@@ -150,7 +150,7 @@ func TestAProgramThatVanishes(t *testing.T) {
 func TestACancelledContextStartsNothing(t *testing.T) {
 	needLandlock(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	box, err := enforce.Command(ctx, synthesize(t, policy.Profile{}), testenv.Build(t, probePackage))
+	box, err := enforce.Command(ctx, synthesize(t, policy.Profile{}), testenv.Build(t, testenv.Probe))
 	require.NoError(t, err)
 	cancel()
 	assert.ErrorIs(t, box.Cmd.Start(), context.Canceled)

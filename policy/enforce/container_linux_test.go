@@ -24,7 +24,7 @@ func TestInAContainer(t *testing.T) {
 	if os.Getenv(inside) == "" {
 		needLandlock(t)
 		cmd := exec.Command("/proc/self/exe", rerun.Args(t)...)
-		_, probe := testenv.Prebuild(t, probePackage)
+		_, probe := testenv.Prebuild(t, testenv.Probe)
 		cmd.Env = append(os.Environ(), inside+"=1", probe)
 		out, err := cmd.CombinedOutput()
 		rerun.Judge(t, string(out), err)

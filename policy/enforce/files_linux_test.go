@@ -99,7 +99,7 @@ func TestWhatCannotBeGuaranteedIsRefused(t *testing.T) {
 		"link that the server can replace": {Writable: work, ReadOnly: []string{root + "/work/data"}},
 		"which is denied":                  {ReadOnly: []string{root + "/alias"}, Deny: work},
 	} {
-		_, err := enforce.Command(t.Context(), synthesize(t, p), testenv.Build(t, probePackage))
+		_, err := enforce.Command(t.Context(), synthesize(t, p), testenv.Build(t, testenv.Probe))
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -16,8 +16,6 @@ import (
 	"github.com/rceguard/rceguard/policy/enforce"
 )
 
-const probePackage = "github.com/rceguard/rceguard/internal/escape/probe"
-
 // everyIdentity runs f as root, as a user, and without user namespaces.
 func everyIdentity(t *testing.T, f func(t *testing.T)) {
 	testenv.Modes(t, func(t *testing.T, _ testenv.Mode) {
@@ -42,7 +40,7 @@ func synthesize(t testing.TB, p policy.Profile) *policy.Plan {
 // confineProbe prepares the probe, with its operations in one line.
 func confineProbe(t *testing.T, o enforce.Options, p policy.Profile, line string) *enforce.Box {
 	t.Helper()
-	box, err := o.Command(t.Context(), synthesize(t, p), testenv.Build(t, probePackage), strings.Fields(line)...)
+	box, err := o.Command(t.Context(), synthesize(t, p), testenv.Build(t, testenv.Probe), strings.Fields(line)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, box.Close()) })
 	return box

@@ -15,7 +15,7 @@ import (
 )
 
 func unconfined(t *testing.T, line string) string {
-	out, err := exec.Command(testenv.Build(t, probePackage), strings.Fields(line)...).CombinedOutput()
+	out, err := exec.Command(testenv.Build(t, testenv.Probe), strings.Fields(line)...).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return string(out)
 }
@@ -72,7 +72,7 @@ func TestALimitThatCannotBeKept(t *testing.T) {
 		report := needLandlock(t)
 		testenv.Need(t, report.Guarantee(enforce.Memory).Strength != enforce.Full, "a user who cannot create cgroups")
 		p := policy.Profile{MemMB: 100}
-		_, err := enforce.Command(t.Context(), synthesize(t, p), testenv.Build(t, probePackage))
+		_, err := enforce.Command(t.Context(), synthesize(t, p), testenv.Build(t, testenv.Probe))
 		var refusal *enforce.PromiseError
 		require.ErrorAs(t, err, &refusal)
 		assert.Equal(t, enforce.Memory, refusal.Promise)

@@ -1,4 +1,4 @@
-// Package probetest drives the program that the eBPF guards are tested on.
+// Package probetest drives the probe of package testenv, for the tests of the eBPF guards.
 package probetest
 
 import (
@@ -18,16 +18,13 @@ import (
 	"github.com/rceguard/rceguard/internal/job"
 )
 
-// Package is the probe's source, which lists the actions.
-const Package = "github.com/rceguard/rceguard/internal/bpfguard/testdata/probe"
-
 // A Probe is a running probe.
 type Probe struct {
 	in  io.WriteCloser
 	out *bufio.Reader
 }
 
-// Start starts cmd, which runs the probe, and ends it with the test.
+// Start starts cmd, which runs "probe answer", and ends it with the test.
 func Start(t *testing.T, cmd *exec.Cmd) *Probe {
 	t.Helper()
 	in, err := cmd.StdinPipe()
@@ -46,11 +43,15 @@ func Start(t *testing.T, cmd *exec.Cmd) *Probe {
 // Try returns "ok", or the name of the error that the action met.
 func (p *Probe) Try(action ...string) string {
 	fmt.Fprintln(p.in, strings.Join(action, " "))
-	answer, err := p.out.ReadString('\n')
-	if err != nil {
-		return "the probe ended: " + err.Error()
+	for {
+		line, err := p.out.ReadString('\n')
+		if err != nil {
+			return "the probe ended: " + err.Error()
+		}
+		if answer, ok := strings.CutPrefix(line, "answer: "); ok {
+			return strings.TrimSpace(answer)
+		}
 	}
-	return strings.TrimSpace(answer)
 }
 
 // Listen returns the address of a new listener, which accepts nothing but lets

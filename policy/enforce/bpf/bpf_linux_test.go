@@ -40,7 +40,7 @@ func start(t *testing.T, opts enforce.Options, profile policy.Profile) (*probete
 	plan, err := policy.Synthesize(profile)
 	require.NoError(t, err)
 	// The test's own context would kill the probe before its clean-up.
-	box, err := opts.Command(context.Background(), plan, testenv.Build(t, probetest.Package))
+	box, err := opts.Command(context.Background(), plan, testenv.Build(t, testenv.Probe), "answer")
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, box.Close()) })
 	return probetest.Start(t, box.Cmd), events
@@ -54,8 +54,8 @@ func TestCgroupGuardLetsTheProxyWork(t *testing.T) {
 	network := testnet.Serve(t)
 	network.Resolve("*.example.test", testnet.Public)
 	probe, _ := start(t, enforce.Options{Guards: []enforce.Guard{bpf.Cgroup}}, policy.Profile{Egress: []string{"api.example.test:80"}})
-	assert.Equal(t, "ok", probe.Try("tcp api.example.test:80"))
-	assert.NotEqual(t, "ok", probe.Try("tcp other.example.test:80"))
+	assert.Equal(t, "ok", probe.Try("dial tcp api.example.test:80"))
+	assert.NotEqual(t, "ok", probe.Try("dial tcp other.example.test:80"))
 }
 
 func TestCgroupGuardHoldsTheAllowlistAlone(t *testing.T) {
@@ -72,10 +72,10 @@ func TestCgroupGuardHoldsTheAllowlistAlone(t *testing.T) {
 
 	control, _ := start(t, open, profile)
 	probe, events := start(t, guarded, profile)
-	assert.Equal(t, "ok", probe.Try("tcp api.example.test:80"))
+	assert.Equal(t, "ok", probe.Try("dial tcp api.example.test:80"))
 	for _, dst := range []string{"api.example.test:443", "inside.example.test:80", testnet.Public2 + ":80", "127.0.0.1:80"} {
-		assert.Equal(t, "EPERM", probe.Try("tcp", dst), dst)
-		assert.Equal(t, "ok", control.Try("tcp", dst), dst)
+		assert.Equal(t, "EPERM", probe.Try("dial tcp", dst), dst)
+		assert.Equal(t, "ok", control.Try("dial tcp", dst), dst)
 	}
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Contains(t, events.All(), job.Event{Kind: job.KindNetwork, Target: testnet.Private + ":80", Rule: "bpf-cgroup"})
@@ -83,8 +83,8 @@ func TestCgroupGuardHoldsTheAllowlistAlone(t *testing.T) {
 
 	profile.EgressMode = egress.AuditOnly
 	probe, _ = start(t, guarded, profile)
-	assert.Equal(t, "ok", probe.Try("tcp", testnet.Public2+":80"))
-	assert.Equal(t, "EPERM", probe.Try("tcp", testnet.Private+":80"))
+	assert.Equal(t, "ok", probe.Try("dial tcp", testnet.Public2+":80"))
+	assert.Equal(t, "EPERM", probe.Try("dial tcp", testnet.Private+":80"))
 
 	assert.Contains(t, failedStart(t, guarded, policy.Profile{Egress: []string{"*.example.test"}}), "name each host")
 }
@@ -97,7 +97,7 @@ func failedStart(t *testing.T, opts enforce.Options, profile policy.Profile) str
 	profile.Writable = []string{dir}
 	plan, err := policy.Synthesize(profile)
 	require.NoError(t, err)
-	box, err := opts.Command(t.Context(), plan, testenv.Build(t, probetest.Package), "write", dir+"/started")
+	box, err := opts.Command(t.Context(), plan, testenv.Build(t, testenv.Probe), "write", dir+"/started")
 	if err != nil {
 		return err.Error()
 	}
@@ -119,7 +119,7 @@ func TestUnknownGuard(t *testing.T) {
 }
 
 func TestLSMGuard(t *testing.T) {
-	guest.Run(t, guest.Config{Build: []string{probetest.Package, command}}, func(t *testing.T) {
+	guest.Run(t, guest.Config{Build: []string{testenv.Probe, command}}, func(t *testing.T) {
 		require.NoError(t, bpf.LSM.Check())
 
 		t.Run("over the other layers", func(t *testing.T) {
@@ -129,7 +129,7 @@ func TestLSMGuard(t *testing.T) {
 				policy.Profile{Writable: []string{work}, Egress: []string{local}, UnixSockets: []string{socket}})
 			for _, action := range []string{
 				"write " + work + "/file", "write /tmp/private", "write /dev/null", "read /proc/self/status",
-				"read /etc/hosts", "child nothing", "tcp " + local, "unix " + socket,
+				"read /etc/hosts", "child args", "dial tcp " + local, "dial unix " + socket,
 			} {
 				assert.Equal(t, "ok", probe.Try(action), action)
 			}
@@ -139,9 +139,9 @@ func TestLSMGuard(t *testing.T) {
 			home := testenv.Home(t)
 			rceguard, staged := testenv.Build(t, command), filepath.Join(testenv.TempDir(t), "staged")
 			out, err := exec.Command(rceguard, "run", "--bpf", "--without", "files", "--without", "network",
-				"--", testenv.Build(t, probetest.Package), "write", staged).Output()
-			require.NoError(t, err)
-			assert.Equal(t, "EACCES", string(out))
+				"--", testenv.Build(t, testenv.Probe), "write", staged).Output()
+			require.Error(t, err)
+			assert.Contains(t, string(out), "permission denied")
 			log, err := os.ReadFile(filepath.Join(home, ".mcp-rce-guard", "audit.log"))
 			require.NoError(t, err)
 			assert.Regexp(t, `"verdict":"block".*"path":"`+staged+`","pid":[1-9]`, string(log))

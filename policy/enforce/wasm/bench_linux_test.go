@@ -69,19 +69,19 @@ func BenchmarkSmallModule(b *testing.B) {
 // memory of all the processes that it takes.
 func BenchmarkRuntimes(b *testing.B) {
 	testenv.Need(b, gvisor.Available() == nil, "gVisor")
-	program, module := testenv.Build(b, "./testdata/probe"), buildWASI(b, "./testdata/probe")
+	program, module := testenv.Build(b, testenv.Probe), buildWASI(b, testenv.Probe)
 	freshHome(b)
 	confined := func(name policy.Runtime, runtime enforce.Runtime, program string) func() (*exec.Cmd, io.Closer) {
 		plan, err := policy.Synthesize(policy.Profile{Runtime: name})
 		require.NoError(b, err)
 		return func() (*exec.Cmd, io.Closer) {
-			box, err := enforce.Options{Runtime: runtime}.Command(b.Context(), plan, program, "echo")
+			box, err := enforce.Options{Runtime: runtime}.Command(b.Context(), plan, program, "cat")
 			require.NoError(b, err)
 			return box.Cmd, box
 		}
 	}
 	sides := map[string]func() (*exec.Cmd, io.Closer){
-		"bare":   func() (*exec.Cmd, io.Closer) { return exec.Command(program, "echo"), io.NopCloser(nil) },
+		"bare":   func() (*exec.Cmd, io.Closer) { return exec.Command(program, "cat"), io.NopCloser(nil) },
 		"native": confined(policy.Native, nil, program),
 		"gvisor": confined(policy.GVisor, gvisor.Runtime(), program),
 		"wasm":   confined(policy.Wasm, wasm.Runtime(), module),
@@ -120,6 +120,7 @@ func serve(b *testing.B, s samples, name string, command func() (*exec.Cmd, io.C
 		out, _ := cmd.StdoutPipe()
 		answers = bufio.NewReader(out)
 		require.NoError(b, cmd.Start())
+		_, _ = answers.ReadString('\n') // "trying cat"
 		call()
 	})
 	for range 200 {

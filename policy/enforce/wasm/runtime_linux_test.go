@@ -41,7 +41,7 @@ func command(t *testing.T, profile policy.Profile, dir, module string, args ...s
 
 func TestServerIsHeldToItsProfile(t *testing.T) {
 	testenv.Modes(t, func(t *testing.T, _ testenv.Mode) {
-		module, control := buildWASI(t, "./testdata/probe"), testenv.Build(t, "./testdata/probe")
+		module, control := buildWASI(t, testenv.Probe), testenv.Build(t, testenv.Probe)
 		home, dir := freshHome(t), testenv.TempDir(t)
 		t.Setenv("GRANTED", "yes")
 		t.Setenv("WITHHELD", "no")
@@ -58,9 +58,9 @@ func TestServerIsHeldToItsProfile(t *testing.T) {
 		}
 
 		out, report := run(profile, "read", "note")
-		assert.Equal(t, "text", out)
+		assert.Equal(t, "trying read\ntext\n", out)
 		assert.Contains(t, report.Guarantees[0].Mechanism, "wazero")
-		out, _ = run(profile, "write", dir+"/new/deep")
+		out, _ = run(profile, "mkdir", dir+"/new", "+", "mkdir", dir+"/new/deep", "+", "write", dir+"/new/deep/file")
 		assert.FileExists(t, dir+"/new/deep/file", out)
 		out, _ = run(profile, "env")
 		assert.Contains(t, out, "GRANTED=yes")
@@ -70,22 +70,22 @@ func TestServerIsHeldToItsProfile(t *testing.T) {
 		for _, file := range []string{home + "/secret", dir + "/link", dir + "/denied", "/proc/self/status"} {
 			out, report = run(profile, "read", file)
 			assert.Contains(t, out, "Permission denied", file)
-			assert.Equal(t, 3, report.Exit.Code)
+			assert.Equal(t, 1, report.Exit.Code)
 			assert.NoError(t, exec.Command(control, "read", file).Run(), "the control")
 		}
 
-		_, report = run(profile, "grow")
+		_, report = run(profile, "hog", "300", "0")
 		assert.NotZero(t, report.Exit.Code)
-		out, _ = run(policy.Profile{Tier: policy.High}, "grow")
-		assert.Equal(t, "300", out, "the control")
+		out, _ = run(policy.Profile{Tier: policy.High}, "hog", "300", "0")
+		assert.Contains(t, out, "held 300", "the control")
 
-		_, report = run(policy.Profile{TimeoutMs: 500}, "spin")
+		_, report = run(policy.Profile{TimeoutMs: 500}, "spin", "600000")
 		assert.EqualValues(t, "timeout", report.Exit.Reason)
 	})
 }
 
 func TestServerOutlivesItsCache(t *testing.T) {
-	module, home := buildWASI(t, "./testdata/probe"), freshHome(t)
+	module, home := buildWASI(t, testenv.Probe), freshHome(t)
 	run := func() {
 		box, err := command(t, policy.Profile{}, "", module, "env")
 		require.NoError(t, err)

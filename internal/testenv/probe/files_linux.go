@@ -17,6 +17,7 @@ func native() map[string]operation {
 	all := maps.Clone(fileOperations)
 	maps.Copy(all, processOperations)
 	maps.Copy(all, networkOperations)
+	all["answer"], all["child"] = answer, inChild
 	return all
 }
 

@@ -23,14 +23,7 @@ type operation func(args []string) error
 func main() {
 	for args := os.Args[1:]; len(args) > 0; {
 		end := slices.Index(append(slices.Clip(args), "+"), "+")
-		op := portable[args[0]]
-		if op == nil {
-			op = native()[args[0]]
-		}
-		if op == nil {
-			fmt.Println("unknown operation", args[0])
-			os.Exit(2)
-		}
+		op := find(args[0])
 		fmt.Println("trying", args[0])
 		if err := op(args[1:end]); err != nil {
 			fmt.Println("failed:", err)
@@ -38,6 +31,18 @@ func main() {
 		}
 		args = args[min(end+1, len(args)):]
 	}
+}
+
+func find(name string) operation {
+	op := portable[name]
+	if op == nil {
+		op = native()[name]
+	}
+	if op == nil {
+		fmt.Println("unknown operation", name)
+		os.Exit(2)
+	}
+	return op
 }
 
 func number(s string) int {
@@ -71,19 +76,20 @@ var portable = map[string]operation{
 		}
 		return err
 	},
-	"stat":       func(a []string) error { _, err := os.Lstat(a[0]); return err },
-	"write":      func(a []string) error { return os.WriteFile(os.ExpandEnv(a[0]), []byte("written"), 0o644) },
-	"open":       open(os.O_RDONLY),
-	"open-trunc": open(os.O_RDONLY | os.O_TRUNC),
-	"open-excl":  open(os.O_WRONLY | os.O_CREATE | os.O_EXCL),
-	"mkdir":      func(a []string) error { return os.Mkdir(os.ExpandEnv(a[0]), 0o755) },
-	"remove":     func(a []string) error { return os.Remove(a[0]) },
-	"rename":     func(a []string) error { return os.Rename(os.ExpandEnv(a[0]), os.ExpandEnv(a[1])) },
-	"link":       func(a []string) error { return os.Link(a[0], os.ExpandEnv(a[1])) },
-	"symlink":    func(a []string) error { return os.Symlink(a[0], a[1]) },
-	"truncate":   func(a []string) error { return os.Truncate(a[0], 0) },
-	"touch":      func(a []string) error { return os.Chtimes(a[0], time.Unix(1, 0), time.Unix(1, 0)) },
-	"chdir":      func(a []string) error { return os.Chdir(os.ExpandEnv(a[0])) },
+	"stat":        func(a []string) error { _, err := os.Lstat(a[0]); return err },
+	"write":       func(a []string) error { return os.WriteFile(os.ExpandEnv(a[0]), []byte("written"), 0o644) },
+	"open":        open(os.O_RDONLY),
+	"open-append": open(os.O_WRONLY | os.O_APPEND),
+	"open-trunc":  open(os.O_RDONLY | os.O_TRUNC),
+	"open-excl":   open(os.O_WRONLY | os.O_CREATE | os.O_EXCL),
+	"mkdir":       func(a []string) error { return os.Mkdir(os.ExpandEnv(a[0]), 0o755) },
+	"remove":      func(a []string) error { return os.Remove(a[0]) },
+	"rename":      func(a []string) error { return os.Rename(os.ExpandEnv(a[0]), os.ExpandEnv(a[1])) },
+	"link":        func(a []string) error { return os.Link(a[0], os.ExpandEnv(a[1])) },
+	"symlink":     func(a []string) error { return os.Symlink(a[0], a[1]) },
+	"truncate":    func(a []string) error { return os.Truncate(a[0], 0) },
+	"touch":       func(a []string) error { return os.Chtimes(a[0], time.Unix(1, 0), time.Unix(1, 0)) },
+	"chdir":       func(a []string) error { return os.Chdir(os.ExpandEnv(a[0])) },
 	"copy": func(a []string) error {
 		data, err := os.ReadFile(a[0])
 		return errors.Join(err, os.WriteFile(os.ExpandEnv(a[1]), data, 0o755))
