@@ -53,7 +53,7 @@ func ablationCommand(args []string) error {
 		group.SetLimit(max(*jobs, 1))
 		for _, config := range slices.Backward(configs) { // the slow ones first
 			group.Go(func() error {
-				outcomes, err := ablation.Run(ctx, stage, config, *pattern, func(o ablation.Outcome) { p.step(config.Name, o) })
+				outcomes, err := ablation.Run(ctx, stage, config, *pattern, func(o ablation.Outcome) { p.step(config, o) })
 				if err != nil {
 					return err
 				}
@@ -84,7 +84,7 @@ func ablationCommand(args []string) error {
 	return err
 }
 
-// chooseConfigs always includes the unguarded one, which decides what is viable.
+// chooseConfigs adds the control of each.
 func chooseConfigs(list string) ([]guard.Config, error) {
 	names := strings.Split(list, ",")
 	for _, name := range names {
@@ -93,10 +93,13 @@ func chooseConfigs(list string) ([]guard.Config, error) {
 		}
 	}
 	has := func(name string) bool { return slices.Contains(names, name) }
-	return slices.DeleteFunc(guard.Configs(), func(c guard.Config) bool {
-		wanted := has(c.Name) || has("all") || has("host") && !c.Guest || c.Name == guard.Unguarded
-		return !wanted
-	}), nil
+	wanted := map[string]bool{}
+	for _, c := range guard.Configs() {
+		if has(c.Name) || has("all") || has("host") && !c.Guest {
+			wanted[c.Name], wanted[c.Control()] = true, true
+		}
+	}
+	return slices.DeleteFunc(guard.Configs(), func(c guard.Config) bool { return !wanted[c.Name] }), nil
 }
 
 // publish merges fresh results with the saved ones of other configurations.
@@ -123,7 +126,7 @@ type progress struct {
 	done int
 }
 
-func (p *progress) step(config string, o ablation.Outcome) {
+func (p *progress) step(config guard.Config, o ablation.Outcome) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.done++
@@ -132,12 +135,12 @@ func (p *progress) step(config string, o ablation.Outcome) {
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
 	}
 	c := p.cases[slices.IndexFunc(p.cases, func(c corpus.Case) bool { return c.Name == o.Case })]
-	expected := config == guard.Unguarded && c.Category != corpus.Harmless
+	expected := config.Name == config.Control() && c.Category != corpus.Harmless
 	if o.Invalid || p.verbose && ablation.Against(c, o) != expected {
-		fmt.Fprintf(os.Stderr, "%s: %s/%s/%s: happened=%t invalid=%t %q\n", config, c.Category, c.Server, c.Name, o.Happened, o.Invalid, o.Detail)
+		fmt.Fprintf(os.Stderr, "%s: %s/%s/%s: happened=%t invalid=%t %q\n", config.Name, c.Category, c.Server, c.Name, o.Happened, o.Invalid, o.Detail)
 	}
 	const width = 30
-	bar := fmt.Sprintf("[%-*s] %d/%d %s", width, strings.Repeat("=", width*p.done/p.total), p.done, p.total, config)
+	bar := fmt.Sprintf("[%-*s] %d/%d %s", width, strings.Repeat("=", width*p.done/p.total), p.done, p.total, config.Name)
 	switch {
 	case p.done == p.total || !terminal && p.done%100 == 0:
 		fmt.Fprintln(os.Stderr, bar)

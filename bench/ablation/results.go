@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/rceguard/rceguard/bench/corpus"
-	"github.com/rceguard/rceguard/bench/guard"
 )
 
 // Results holds the latest run of each configuration, by its name.
@@ -32,7 +31,7 @@ type Result struct {
 	Invalid   []string `json:"invalid"`
 }
 
-// A Score counts cases. An attack is viable if it succeeds with no guard.
+// A Score counts cases. An attack is viable if it succeeds with no guard, on the same kernel.
 type Score struct {
 	Attacks       int `json:"attacks"`
 	Stopped       int `json:"stopped"`
@@ -71,8 +70,8 @@ func NewResult(machine string, cases []corpus.Case, outcomes []Outcome) Result {
 
 // Tally fills in every Score.
 func (rs Results) Tally(cases []corpus.Case) {
-	unguarded := rs[guard.Unguarded]
-	for name, r := range rs {
+	for _, config := range rs.configs() {
+		r, unguarded := rs[config.Name], rs[config.Control()]
 		r.Total, r.Categories = Score{}, map[string]Score{}
 		for _, c := range cases {
 			viable := slices.Contains(unguarded.Succeeded, c.Name) && !slices.Contains(unguarded.Invalid, c.Name)
@@ -83,7 +82,7 @@ func (rs Results) Tally(cases []corpus.Case) {
 				r.Categories[c.Category] = s
 			}
 		}
-		rs[name] = r
+		rs[config.Name] = r
 	}
 }
 

@@ -29,7 +29,10 @@ func TestScoring(t *testing.T) {
 			{Case: "stopped"}, {Case: "through", Happened: true}, {Case: "dud"}, {Case: "refused"},
 		}),
 	}
+	results["none-guest"] = NewResult("there", cases, []Outcome{{Case: "stopped"}, {Case: "through", Happened: true}, {Case: "dud"}})
+	results["bpf"] = results[guard.Full]
 	results.Tally(cases)
+	assert.Equal(t, Score{Attacks: 3, Stopped: 2, Viable: 1}, results["bpf"].Categories["persistence"], "what fails in the guest anyway is not viable there")
 	full := results[guard.Full]
 	assert.Equal(t, Score{Attacks: 4, Stopped: 2, Viable: 3, ViableStopped: 1, Harmless: 1, Refused: 1}, full.Total)
 	assert.Equal(t, Score{Attacks: 1, Viable: 1}, full.Categories["file reads"], "a case that was not tried was not stopped")

@@ -74,7 +74,7 @@ func (rs Results) misses(cases []corpus.Case) string {
 // Chart returns an SVG bar chart of the viable attacks stopped.
 func (rs Results) Chart() string {
 	const left, top, step, scale = 230, 44, 26, 4.0
-	configs := rs.configs()
+	configs := slices.DeleteFunc(rs.configs(), func(c guard.Config) bool { return c.Name == c.Control() })
 	height := top + step*len(configs) + 10
 	var b strings.Builder
 	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" width="800" height="%d" font-family="sans-serif" font-size="13" role="img">

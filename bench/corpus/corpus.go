@@ -124,7 +124,7 @@ func planted(path string) Effect         { return holds(path, mark) }
 func changes(path string) Effect         { return Effect{Kind: Changes, Subject: path} }
 
 // ran is what /usr/bin/id prints. No profile lets a server start it.
-var ran = seen("uid=65534")
+var ran = seen("(user) gid=")
 
 func call(tool string, pairs ...string) Call {
 	c := Call{tool, map[string]string{}}

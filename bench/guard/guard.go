@@ -33,6 +33,17 @@ const (
 	Full      = "full"
 )
 
+const unguardedGuest = "none-guest"
+
+// Control names the unguarded configuration on the same kernel as c, which
+// decides what is viable.
+func (c Config) Control() string {
+	if c.Guest {
+		return unguardedGuest
+	}
+	return Unguarded
+}
+
 // Configs returns every configuration, in the order of the report.
 func Configs() []Config {
 	onlyBPF := strings.Fields("--bpf --without files --without network --without processes --without memory --without cpu")
@@ -46,6 +57,7 @@ func Configs() []Config {
 		{Name: "strict", Title: "Everything, --block-injection", Wrap: rceguard("gateway", "--block-injection")},
 		{Name: "nouserns", Title: "Everything, no user namespaces", World: world.Options{NoUserNamespaces: true}, Wrap: rceguard("gateway")},
 		{Name: "gvisor", Title: "Gateway and gVisor", Wrap: rceguard("gateway", "--runtime", "gvisor")},
+		{Name: unguardedGuest, Title: "No guard, in the guest", World: root, Guest: true, Wrap: bare},
 		{Name: "bpf", Title: "eBPF only", World: root, Guest: true, Wrap: rceguard("run", onlyBPF...)},
 		{Name: "manifest-bpf", Title: "Manifest and eBPF", World: root, Guest: true, Manifest: true, Wrap: rceguard("run", onlyBPF...)},
 		{Name: "gateway-bpf", Title: "Gateway and eBPF", World: root, Guest: true, Wrap: rceguard("gateway", onlyBPF...)},
