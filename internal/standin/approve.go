@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -12,6 +13,7 @@ import (
 	"github.com/rceguard/rceguard/audit"
 	"github.com/rceguard/rceguard/internal/store"
 	"github.com/rceguard/rceguard/internal/term"
+	"github.com/rceguard/rceguard/normalize"
 )
 
 // Withheld returns the tools that wait for approval: those named, or all of a
@@ -51,7 +53,16 @@ func layOut(definition string) string {
 	}
 	var b strings.Builder
 	for line := range strings.SplitSeq(indented.String(), "\n") {
-		b.WriteString(term.Escape(line) + "\n")
+		// A terminal is safe from joiners and variation selectors, so Escape
+		// keeps them, but they can spell a message that the operator would not see.
+		for _, r := range term.Escape(line) {
+			if normalize.Invisible(r) {
+				b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+			} else {
+				b.WriteRune(r)
+			}
+		}
+		b.WriteByte('\n')
 	}
 	return b.String()
 }

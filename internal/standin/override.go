@@ -58,16 +58,7 @@ func widen(p policy.Profile, overrides []store.Override, stderr io.Writer) polic
 		if !NeedsGrant(o) || o.Expired(time.Now()) {
 			continue
 		}
-		wider, defaults := p, p.Tier.Defaults()
-		list := grantList(&wider, o.Rule)
-		if *list == nil {
-			*list = *grantList(&defaults, o.Rule)
-		}
-		*list = append(slices.Clone(*list), o.Subject)
-		err := Ungrantable(o)
-		if err == nil {
-			_, err = policy.Synthesize(wider) // The profile may deny it by now.
-		}
+		wider, err := grant(p, o)
 		if err != nil {
 			term.Lines(stderr, "rceguard: ", fmt.Sprintf("warning: override %s is not granted in the sandbox: %v", o.ID, err))
 			continue
@@ -75,6 +66,25 @@ func widen(p policy.Profile, overrides []store.Override, stderr io.Writer) polic
 		p = wider
 	}
 	return p
+}
+
+// grant returns p with o's subject added to what p already allows.
+func grant(p policy.Profile, o store.Override) (policy.Profile, error) {
+	if err := Ungrantable(o); err != nil {
+		return p, err
+	}
+	list := grantList(&p, o.Rule)
+	if *list == nil {
+		// The tier's own list may be wider than what it comes to in this profile.
+		plan, err := policy.Synthesize(p)
+		if err != nil {
+			return p, err
+		}
+		*list = *grantList(&plan.Profile, o.Rule)
+	}
+	*list = append(slices.Clone(*list), o.Subject)
+	_, err := policy.Synthesize(p) // The profile may deny it by now.
+	return p, err
 }
 
 // AddOverride saves the narrowest override that lets through what an audit event

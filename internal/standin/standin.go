@@ -1,5 +1,6 @@
 // Package standin is what "rceguard gateway" does: it starts a server as "run"
-// would, and stands in for it with a gateway in between.
+// would, and stands in for it with a gateway in between. It also holds the
+// operator's answers to that gateway: overrides, and approvals of changed tools.
 package standin
 
 import (
@@ -88,19 +89,25 @@ func Open(s session.Config, g gateway.Config, open func(session.Config) (*sessio
 }
 
 // defaultName keeps apart servers that share a program, such as npx, or the name
-// of a script, since each has pins and overrides of its own.
+// of a script, since each has pins and overrides of its own. It looks at no
+// file: a server that could change its name by making one would shed its pins.
 func defaultName(argv []string) string {
 	name, whole := filepath.Base(argv[0]), slices.Clone(argv)
 	if i := slices.IndexFunc(argv[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }); i >= 0 {
 		name += "-" + filepath.Base(secrets.RedactArgs(argv)[1+i])
 	}
 	for i, arg := range whole {
-		if _, err := os.Stat(arg); err == nil {
+		if looksLikePath(arg) && (i > 0 || filepath.Base(arg) != arg) { // a bare program is found on PATH
 			whole[i], _ = filepath.Abs(arg)
 		}
 	}
 	sum := sha256.Sum256([]byte(strings.Join(whole, "\x00")))
 	return fmt.Sprintf("%.40s-%x", name, sum[:4])
+}
+
+// looksLikePath tells server.js and dist/main from a flag, a package or a URL.
+func looksLikePath(arg string) bool {
+	return strings.ContainsAny(arg, `./\`) && arg[0] != '-' && !strings.ContainsAny(arg, "@=:")
 }
 
 // Run starts the server and relays between it and client until it has ended. It
