@@ -13,14 +13,8 @@ import (
 	"path"
 	"strconv"
 	"strings"
-)
 
-// The ranges of the fields of [Limits].
-const (
-	MaxMemMB = 1 << 30 // 1 PiB
-	MaxPids  = 1 << 22 // the kernel's PID_MAX_LIMIT
-	MinCPUs  = 0.01    // the kernel's smallest quota, 1 ms, in each period
-	MaxCPUs  = 8192
+	"github.com/rceguard/rceguard/internal/bounds"
 )
 
 // periodMicros is the kernel's default period for cpu.max.
@@ -28,9 +22,9 @@ const periodMicros = 100_000
 
 // Limits are the resources of one group of processes. Zero means no limit.
 type Limits struct {
-	MemMB  int     // memory and swap together, in MiB
-	PidMax int     // processes and threads
-	CPUs   float64 // CPU time per unit of wall time
+	MemMB  int     // memory and swap together, in MiB; at most 1 PiB
+	PidMax int     // processes and threads; at most 4,194,304
+	CPUs   float64 // CPU time per unit of wall time, from 0.01 to 8192
 }
 
 // A Spec maps a cgroup v2 control file, such as "memory.max", to its value.
@@ -38,24 +32,24 @@ type Spec map[string]string
 
 // Spec returns the values of memory.max, memory.swap.max, pids.max and cpu.max.
 // With a memory limit the group gets no swap, which would otherwise let it grow
-// past that limit.
+// past that limit. A limit out of range is an error.
 func (l Limits) Spec() (Spec, error) {
 	memory, swap, pids, quota := "max", "max", "max", "max"
 	var errs []error
-	if l.MemMB < 0 || l.MemMB > MaxMemMB {
-		errs = append(errs, fmt.Errorf("cgroup: memory must be 1 to %d MB, not %d", MaxMemMB, l.MemMB))
+	if l.MemMB < 0 || l.MemMB > bounds.MaxMemMB {
+		errs = append(errs, fmt.Errorf("cgroup: memory must be 1 to %d MB, not %d", bounds.MaxMemMB, l.MemMB))
 	} else if l.MemMB > 0 {
 		memory, swap = strconv.FormatInt(int64(l.MemMB)<<20, 10), "0"
 	}
-	if l.PidMax < 0 || l.PidMax > MaxPids {
-		errs = append(errs, fmt.Errorf("cgroup: pids must be 1 to %d, not %d", MaxPids, l.PidMax))
+	if l.PidMax < 0 || l.PidMax > bounds.MaxPids {
+		errs = append(errs, fmt.Errorf("cgroup: pids must be 1 to %d, not %d", bounds.MaxPids, l.PidMax))
 	} else if l.PidMax > 0 {
 		pids = strconv.Itoa(l.PidMax)
 	}
-	if l.CPUs >= MinCPUs && l.CPUs <= MaxCPUs {
+	if l.CPUs >= bounds.MinCPUs && l.CPUs <= bounds.MaxCPUs {
 		quota = strconv.Itoa(int(math.Round(l.CPUs * periodMicros)))
 	} else if l.CPUs != 0 {
-		errs = append(errs, fmt.Errorf("cgroup: CPUs must be %v to %v, not %v", MinCPUs, MaxCPUs, l.CPUs))
+		errs = append(errs, fmt.Errorf("cgroup: CPUs must be %v to %v, not %v", bounds.MinCPUs, bounds.MaxCPUs, l.CPUs))
 	}
 	if errs != nil {
 		return nil, errors.Join(errs...)
@@ -68,14 +62,18 @@ func (l Limits) Spec() (Spec, error) {
 	}, nil
 }
 
-// ErrName is wrapped by the errors of [CheckName] and [Path].
-var ErrName = errors.New("invalid cgroup name")
+// Path returns the directory of the cgroup called name directly beneath parent.
+// So that it leads nowhere else, name must be at most 255 ASCII letters, digits
+// and "-_.@:", start with a letter or digit, and not look like a control file.
+func Path(parent, name string) (string, error) {
+	if err := checkName(name); err != nil {
+		return "", err
+	}
+	return path.Join(parent, name), nil
+}
 
-// CheckName returns an error unless name is safe as a child of any cgroup: one
-// component of at most 255 ASCII letters, digits and "-_.@:", which starts with
-// a letter or digit and cannot be taken for a control file.
-func CheckName(name string) error {
-	fail := func(why string) error { return fmt.Errorf("%w %.80q: %s", ErrName, name, why) }
+func checkName(name string) error {
+	fail := func(why string) error { return fmt.Errorf("invalid cgroup name %.80q: %s", name, why) }
 	if name == "" || len(name) > 255 {
 		return fail("it must have 1 to 255 characters")
 	}
@@ -95,13 +93,4 @@ func CheckName(name string) error {
 		}
 	}
 	return nil
-}
-
-// Path returns the directory of the cgroup called name directly beneath parent.
-// No name leads anywhere else.
-func Path(parent, name string) (string, error) {
-	if err := CheckName(name); err != nil {
-		return "", err
-	}
-	return path.Join(parent, name), nil
 }

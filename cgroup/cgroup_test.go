@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rceguard/rceguard/cgroup"
+	"github.com/rceguard/rceguard/internal/bounds"
 	_ "github.com/rceguard/rceguard/internal/testenv/seeded"
 )
 
@@ -36,23 +37,25 @@ func TestSpec(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, cgroup.Spec{"memory.max": "max", "memory.swap.max": "max", "pids.max": "max", "cpu.max": "max 100000"}, spec)
 
-	spec, err = cgroup.Limits{MemMB: cgroup.MaxMemMB, CPUs: 0.29}.Spec()
+	spec, err = cgroup.Limits{MemMB: bounds.MaxMemMB, CPUs: 0.29}.Spec()
 	require.NoError(t, err)
 	assert.Equal(t, "1125899906842624", spec["memory.max"])
 	assert.Equal(t, "29000 100000", spec["cpu.max"])
 
-	for _, bad := range []cgroup.Limits{{MemMB: -1}, {MemMB: cgroup.MaxMemMB + 1}, {PidMax: -1}, {CPUs: 0.001}, {CPUs: math.NaN()}, {CPUs: math.Inf(1)}} {
+	for _, bad := range []cgroup.Limits{{MemMB: -1}, {MemMB: bounds.MaxMemMB + 1}, {PidMax: -1}, {CPUs: 0.001}, {CPUs: math.NaN()}, {CPUs: math.Inf(1)}} {
 		_, err := bad.Spec()
 		assert.Error(t, err, "%+v", bad)
 	}
 }
 
-func TestCheckName(t *testing.T) {
+func TestNames(t *testing.T) {
 	for _, name := range []string{"notes", "memory", "mcp-notes_1.scope"} {
-		assert.NoError(t, cgroup.CheckName(name))
+		_, err := cgroup.Path("/parent", name)
+		assert.NoError(t, err)
 	}
 	for _, name := range []string{"", ".", "..", "a/b", "/a", "a\nb", "a\x00", "-a", "é", "memory.max", "cgroup.procs", strings.Repeat("a", 256)} {
-		assert.ErrorIs(t, cgroup.CheckName(name), cgroup.ErrName, "%q", name)
+		_, err := cgroup.Path("/parent", name)
+		assert.ErrorContains(t, err, "invalid cgroup name", "%q", name)
 	}
 }
 

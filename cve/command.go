@@ -130,16 +130,16 @@ func readArgv(argv, env []string) *Command {
 }
 
 // spend reports whether n more words or bytes may be read at this depth. It
-// keeps the cost of a scan in proportion to MaxSize however wrappers are stacked.
+// keeps the cost of a scan in proportion to maxSize however wrappers are stacked.
 func (c *Command) spend(n, depth int) bool {
 	if depth > 0 {
 		c.work += n
 	}
 	switch {
 	case c.err != nil:
-	case depth > MaxDepth:
+	case depth > maxDepth:
 		c.err = errTooDeep
-	case c.work > 4*MaxSize:
+	case c.work > 4*maxSize:
 		c.err = errTooWide
 	}
 	return c.err == nil

@@ -29,18 +29,19 @@ import (
 
 // Limits on a command. Past them, scanning fails with [ErrTooComplex].
 const (
-	// MaxSize is the most bytes in a line, or in an argv and its environment.
-	MaxSize = 1 << 20
-	// MaxDepth is how deep substitutions, groups, wrappers and scripts inside
+	// maxSize is the most bytes in a line, or in an argv and its environment.
+	maxSize = 1 << 20
+	// maxDepth is how deep substitutions, groups, wrappers and scripts inside
 	// scripts may nest.
-	MaxDepth = 32
+	maxDepth = 32
 )
 
 // maxFindings bounds a Result; the first few say all that needs saying.
 const maxFindings = 16
 
-// ErrTooComplex is wrapped by the error for a command that is past a limit.
-// Such a command has not been judged and must not be run.
+// ErrTooComplex is wrapped by the error for a command that is over 1 MiB, nests
+// more than 32 deep, or has wrappers that can be read in too many ways. Such a
+// command has not been judged and must not be run.
 var ErrTooComplex = errors.New("command is too complex to judge")
 
 // Severity ranks predicates. Greater is worse.
@@ -181,7 +182,7 @@ func (r Report) Err() error {
 // ScanLine judges a line that a shell will read. A line that cannot be parsed
 // fails every predicate. With an error, the report's Overall is Fail.
 func ScanLine(line string, predicates ...Predicate) (Report, error) {
-	if len(line) > MaxSize {
+	if len(line) > maxSize {
 		return Report{Overall: Fail}, errTooLarge
 	}
 	raw, folded := readLine(line), (*Command)(nil)
@@ -207,7 +208,7 @@ func ScanArgv(argv, env []string, predicates ...Predicate) (Report, error) {
 	for _, s := range all {
 		size += len(s) + 1
 	}
-	if size > MaxSize {
+	if size > maxSize {
 		return Report{Overall: Fail}, errTooLarge
 	}
 	raw, folded := readArgv(argv, env), (*Command)(nil)

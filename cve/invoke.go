@@ -189,7 +189,7 @@ func (c *Command) unwrap(name string, inv Invocation, depth int) {
 		return
 	}
 	r := w.read(inv[1:])
-	if len(r.others) > MaxDepth {
+	if len(r.others) > maxDepth {
 		c.err = errTooWide
 		return
 	}

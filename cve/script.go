@@ -71,7 +71,7 @@ func (c *Command) script(src Word, depth int) {
 }
 
 // A depthGuard feeds the parser, and stops it once it has recursed further
-// than MaxDepth could explain. The parser has no limit of its own, and counting
+// than maxDepth could explain. The parser has no limit of its own, and counting
 // brackets beforehand would take a second parser to tell which are quoted.
 type depthGuard struct {
 	text string
@@ -85,7 +85,7 @@ func (g *depthGuard) Read(p []byte) (int, error) {
 		for g.base = 32; runtime.Callers(g.base, pc[:]) > 0; {
 			g.base *= 2
 		}
-	} else if runtime.Callers(g.base+MaxDepth*framesPerLevel, pc[:]) > 0 {
+	} else if runtime.Callers(g.base+maxDepth*framesPerLevel, pc[:]) > 0 {
 		return 0, errTooDeep
 	}
 	n, err := strings.NewReader(g.text).Read(p)

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/rceguard/rceguard/cgroup"
 	"github.com/rceguard/rceguard/egress"
+	"github.com/rceguard/rceguard/internal/bounds"
 	"github.com/rceguard/rceguard/internal/paths"
 )
 
@@ -54,9 +54,9 @@ func resolve(p Profile) (Profile, *egress.Allowlist, Errors) {
 	allowlist := c.egress(p.Egress)
 	oneOf(&c, "egressMode", p.EgressMode, []egress.Mode{egress.DefaultDeny, egress.AuditOnly})
 	c.env(p.Env)
-	inRange(&c, "memMB", p.MemMB, 1, cgroup.MaxMemMB)
-	inRange(&c, "pidMax", p.PidMax, 1, cgroup.MaxPids)
-	inRange(&c, "cpus", p.CPUs, cgroup.MinCPUs, cgroup.MaxCPUs)
+	inRange(&c, "memMB", p.MemMB, 1, bounds.MaxMemMB)
+	inRange(&c, "pidMax", p.PidMax, 1, bounds.MaxPids)
+	inRange(&c, "cpus", p.CPUs, bounds.MinCPUs, bounds.MaxCPUs)
 	inRange(&c, "cpuMs", p.CPUMs, 1, maxMillis)
 	inRange(&c, "timeoutMs", p.TimeoutMs, 1, maxMillis)
 	oneOf(&c, "runtime", p.Runtime, []Runtime{Native, GVisor, Wasm})

@@ -48,7 +48,7 @@ The formats oci and compose are for gVisor, and take the COMMAND to run.`,
 			return fmt.Errorf("--format: %q is not one of %q", *format, formats)
 		}
 		if cmd.Flags().Changed("cgroup-name") {
-			if err := cgroup.CheckName(*cgroupName); err != nil {
+			if _, err := cgroup.Path("/", *cgroupName); err != nil {
 				return fmt.Errorf("--cgroup-name: %w", err)
 			}
 		}

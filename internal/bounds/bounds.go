@@ -1,0 +1,11 @@
+// Package bounds holds the ranges of resource limits, on which packages cgroup
+// and policy agree.
+package bounds
+
+// The ranges.
+const (
+	MaxMemMB = 1 << 30 // 1 PiB
+	MaxPids  = 1 << 22 // the kernel's PID_MAX_LIMIT
+	MinCPUs  = 0.01    // the kernel's smallest quota, 1 ms, in each period
+	MaxCPUs  = 8192
+)
