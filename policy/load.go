@@ -3,12 +3,11 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
-
-	"github.com/rceguard/rceguard/internal/textfile"
 )
 
 var errTooLarge = errors.New("the profile is larger than the limit of 1 MiB")
@@ -20,10 +19,12 @@ var errTooLarge = errors.New("the profile is larger than the limit of 1 MiB")
 // The file may be UTF-8 or UTF-16, with or without a byte-order mark. If it can
 // be read, the error is [Errors].
 func Load(file string) (Profile, error) {
-	text, _, err := textfile.Read(file, maxBytes)
-	if errors.Is(err, textfile.ErrTooLarge) {
-		return Profile{}, Errors{{File: file, Err: errTooLarge}}
+	f, err := os.Open(file)
+	if err != nil {
+		return Profile{}, fmt.Errorf("read profile: %w", err)
 	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1)) // one more, for readDocument to refuse
 	if err != nil {
 		return Profile{}, fmt.Errorf("read profile: %w", err)
 	}
@@ -31,7 +32,7 @@ func Load(file string) (Profile, error) {
 	if err != nil {
 		return Profile{}, fmt.Errorf("read profile: %w", err)
 	}
-	doc := readDocument(text)
+	doc := readDocument(data)
 	doc.file = file
 	p := doc.profile()
 	for _, l := range p.pathLists() {

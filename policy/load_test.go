@@ -43,6 +43,10 @@ func TestLoadExpandsPaths(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, []byte("{}"+strings.Repeat(" ", maxBytes)), 0o600))
 	_, err = Load(file)
 	assert.ErrorContains(t, err, "limit of 1 MiB")
+	require.NoError(t, os.WriteFile(file, []byte("{\n\"caf\xe9\": 1}"), 0o600))
+	_, err = Load(file)
+	assert.IsType(t, Errors{}, err)
+	assert.ErrorContains(t, err, file+": line 2 is not valid UTF-8")
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

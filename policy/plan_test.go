@@ -155,6 +155,11 @@ func TestEveryFaultIsReportedAtOnce(t *testing.T) {
 	golden(t, "synthesize.errors", err.Error()+"\n")
 }
 
+func TestARelativeFileIsRefused(t *testing.T) {
+	_, err := Synthesize(Profile{Writable: []string{"/w"}, File: "profile.json"})
+	assert.ErrorContains(t, err, `"profile.json", is not an absolute path`)
+}
+
 func TestSizeLimits(t *testing.T) {
 	many := make([]string, maxPaths)
 	for i := range many {

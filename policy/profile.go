@@ -58,8 +58,8 @@ type Profile struct {
 	// every tool without one of its own.
 	Tools map[string]ToolRule `json:"tools,omitzero"`
 
-	// File is the file that [Load] read. The server may not write it, whatever
-	// Protect says, or it could widen its own next run.
+	// File is the absolute path of the file that [Load] read. The server may not
+	// write it, whatever Protect says, or it could widen its own next run.
 	File string `json:"-"`
 }
 

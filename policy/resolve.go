@@ -114,6 +114,9 @@ func (c *checker) paths(p *Profile, defaults Profile) {
 			}
 		}
 	}
+	if p.File != "" && !path.IsAbs(p.File) { // it would be beneath no grant, and so go unprotected
+		c.fail("", "the profile's own file, %.200q, %s", p.File, notAbsolute)
+	}
 	if p.ReadOnly == nil {
 		p.ReadOnly = defaults.ReadOnly
 	}
