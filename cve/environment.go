@@ -89,7 +89,7 @@ func checkOpenPorts(c *Command) []Finding {
 	inspector := func(words []Word) {
 		in, _ := interpreterNamed("node")
 		for _, o := range in.read(words).named("--inspect --inspect-brk --inspect-wait --inspect-port --debug-port") {
-			if i := strings.LastIndexByte(o.value.Text, ':'); i >= 0 {
+			if i := strings.LastIndexByte(o.value.Text, ':'); i > strings.IndexByte(o.value.Text, ']') {
 				o.value.Text = o.value.Text[:i]
 			}
 			if addr, err := netip.ParseAddr(strings.Trim(o.value.Text, "[]")); err == nil && !addr.IsLoopback() {
