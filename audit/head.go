@@ -2,7 +2,6 @@ package audit
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -95,38 +94,4 @@ func (f *stateFile) load() (head, error) {
 		size: int64(number(2)), file: number(3), oldest: number(4), step: number(5), rotating: number(6) != 0,
 		master: keyID(buf[64:]), nextFile: key(buf[136:]),
 	}, nil
-}
-
-// A header is the meta of a file's first entry. With the master key, it is all
-// that is needed to check that file.
-type header struct {
-	Version  int    `json:"version"`
-	File     uint64 `json:"file"`
-	Oldest   uint64 `json:"oldest"`
-	Master   string `json:"master"`
-	Step     uint64 `json:"step"`
-	Prev     string `json:"prev"`
-	Handover string `json:"handover"`
-
-	seq    uint64
-	master keyID
-	prev   digest
-}
-
-// parseHeader returns nil unless line has the form of a file's first entry.
-func parseHeader(line []byte) *header {
-	var first struct {
-		Action string `json:"action"`
-		Meta   header `json:"meta"`
-	}
-	seq, ok := seqOf(line)
-	if !ok || seq == 0 || json.Unmarshal(line, &first) != nil || first.Action != actionOpen {
-		return nil
-	}
-	h := &first.Meta
-	h.seq = seq
-	if !decodeHex(h.master[:], h.Master) || !decodeHex(h.prev[:], h.Prev) {
-		return nil
-	}
-	return h
 }

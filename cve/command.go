@@ -3,9 +3,6 @@ package cve
 import (
 	"fmt"
 	"strings"
-	"unicode/utf8"
-
-	"github.com/rceguard/rceguard/normalize"
 )
 
 // A Command is what a [Predicate] is shown: the input, and what would come of it.
@@ -64,15 +61,6 @@ func (inv Invocation) Program() string {
 		return name
 	}
 	return strings.TrimRight(strings.TrimSuffix(name[:i], "-v"), "-_.@")
-}
-
-func trimSuffixes(s, suffixes string) string {
-	if strings.ContainsAny(s, ".-") {
-		for suffix := range strings.FieldsSeq(suffixes) {
-			s = strings.TrimSuffix(s, suffix)
-		}
-	}
-	return s
 }
 
 // findings collects up to maxFindings findings.
@@ -143,99 +131,4 @@ func (c *Command) spend(n, depth int) bool {
 		c.err = errTooWide
 	}
 	return c.err == nil
-}
-
-// fold normalizes s one character at a time, so that each byte of the result
-// can be traced to its origin. Only ASCII is syntax, so a character that does
-// not turn into ASCII or vanish is kept as it is.
-func fold(s string) (folded string, origin []int32) {
-	if normalize.String(s) == s {
-		return s, nil
-	}
-	var b strings.Builder
-	origin = make([]int32, 0, len(s))
-	for i := 0; i < len(s); {
-		_, size := utf8.DecodeRuneInString(s[i:])
-		text := normalize.String(s[i : i+size])
-		if utf8.RuneCountInString(text) != len(text) {
-			text = s[i : i+size]
-		}
-		b.WriteString(text)
-		for range len(text) {
-			origin = append(origin, int32(i))
-		}
-		i += size
-	}
-	return b.String(), origin
-}
-
-func countOperators(s string) (n int) {
-	for _, op := range "$`;|&<>" {
-		n += strings.Count(s, string(op))
-	}
-	return n
-}
-
-// listed reports whether word is in a list separated by spaces. The tables of
-// this package are such lists, since they cost nothing at start-up.
-func listed(list, word string) bool {
-	if word == "" || strings.Contains(word, " ") {
-		return false
-	}
-	for from := 0; ; {
-		i := strings.Index(list[from:], word)
-		if i < 0 {
-			return false
-		}
-		start, end := from+i, from+i+len(word)
-		if (start == 0 || list[start-1] == ' ') && (end == len(list) || list[end] == ' ') {
-			return true
-		}
-		from = end
-	}
-}
-
-func hasAnyPrefix(s, prefixes string) bool {
-	for prefix := range strings.FieldsSeq(prefixes) {
-		if strings.HasPrefix(s, prefix) {
-			return true
-		}
-	}
-	return false
-}
-
-// fields splits w at white space outside quotes, as programs do that take a
-// command or a list of options in one string.
-func fields(w Word) (words []Word) {
-	var b strings.Builder
-	var quote rune
-	for _, r := range w.Text + " " {
-		switch {
-		case r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote = r
-		case quote != 0 || !strings.ContainsRune(" \t\r\n\v\f", r):
-			b.WriteRune(r)
-		case b.Len() > 0:
-			words = append(words, w.with(b.String()))
-			b.Reset()
-		}
-	}
-	if b.Len() > 0 {
-		words = append(words, w.with(strings.TrimSuffix(b.String(), " ")))
-	}
-	return words
-}
-
-// join makes one word of several, as programs do that hand them to a shell.
-func join(words []Word) Word {
-	if len(words) == 0 {
-		return Word{}
-	}
-	texts := make([]string, len(words))
-	for i, w := range words {
-		texts[i] = w.Text
-	}
-	return words[0].with(strings.Join(texts, " "))
 }

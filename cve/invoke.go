@@ -99,10 +99,6 @@ func (c *Command) unknownProgram(args []Word, depth int) {
 	}
 }
 
-func indexOf(words []Word, texts string) int {
-	return slices.IndexFunc(words, func(w Word) bool { return listed(texts, w.Text) })
-}
-
 // shellArguments reads the script that a shell is given.
 func (c *Command) shellArguments(shell string, args []Word, depth int) {
 	switch {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/rceguard/rceguard/canary"
@@ -178,7 +179,7 @@ func (p *pass) scanEntry(dir *os.Root, rel, name string, depth int) {
 
 // copyFile writes a file to scan, but for the decoy that it may start with.
 func copyFile(scan io.Writer, dir *os.Root, name string, decoy []byte) {
-	file, err := dir.OpenFile(name, os.O_RDONLY|nonBlocking, 0)
+	file, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return
 	}

@@ -7,6 +7,4 @@ import (
 	"time"
 )
 
-const nonBlocking = 0
-
 func changeTime(info fs.FileInfo) time.Time { return info.ModTime() }

@@ -1,13 +1,10 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
-	"os"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/rceguard/rceguard/egress"
@@ -34,19 +31,6 @@ func (p *Proxy) Relay(client net.Conn, r *Route) {
 		return
 	}
 	p.carry(l, r, client, remote, nil)
-}
-
-// own arranges for abort to be called on conn if l is aborted. The function it
-// returns closes conn.
-func (l *link) own(conn net.Conn, abort func(net.Conn)) func() {
-	stop := context.AfterFunc(l.ctx, func() { abort(conn) })
-	return func() {
-		stop()
-		if l.ctx.Err() != nil {
-			abort(conn)
-		}
-		_ = conn.Close()
-	}
 }
 
 // reset closes conn so that its peer sees an error, not a clean end.
@@ -154,66 +138,4 @@ func (p *Proxy) object(l *link, found Decision) error {
 		p.report(d)
 	}
 	return d.err()
-}
-
-const (
-	smallBuffer = 4 << 10
-	largeBuffer = 64 << 10
-
-	// splice(2) needs a pipe, which Go sizes at 1 MiB, and Linux shrinks all of a
-	// user's new pipes once they total 64 MiB. So only a few busy streams in the
-	// process splice, each for a turn at a time.
-	maxSplices = 8
-	spliceTurn = 500 * time.Millisecond
-)
-
-var splices atomic.Int32
-
-// pump copies src to dst, and to tap if not nil, until src ends. It holds one
-// buffer at most, so a slow reader slows the writer.
-func pump(dst, src net.Conn, tap io.Writer) error {
-	buf := make([]byte, smallBuffer)
-	for {
-		n, err := src.Read(buf)
-		if n > 0 {
-			if tap != nil {
-				_, _ = tap.Write(buf[:n])
-			}
-			if _, err := dst.Write(buf[:n]); err != nil {
-				return err
-			}
-		}
-		if err == nil && n == len(buf) {
-			if n < largeBuffer {
-				buf = make([]byte, largeBuffer)
-			} else if tap == nil {
-				err = splice(dst, src)
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// splice copies within the kernel for one turn, if a turn is free.
-func splice(dst, src net.Conn) error {
-	to, toTCP := dst.(*net.TCPConn)
-	if _, fromTCP := src.(*net.TCPConn); !toTCP || !fromTCP {
-		return nil
-	}
-	defer splices.Add(-1)
-	if splices.Add(1) > maxSplices {
-		return nil
-	}
-	if err := src.SetReadDeadline(time.Now().Add(spliceTurn)); err != nil {
-		return err
-	}
-	if _, err := to.ReadFrom(src); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-		return err
-	}
-	return src.SetReadDeadline(time.Time{})
 }
