@@ -31,9 +31,9 @@ const (
 // are summed up in an entry whose Meta holds "repeats", their number, and
 // "repeatOf", the id of the first.
 //
-// Distinct entries have a budget for each handle, action and verdict: 512 KiB,
-// refilled at 64 bytes a second. Those past it are summed up in an entry whose
-// Meta holds "folded", their number, and a few "samples" of their reasons.
+// Distinct entries have a budget for each handle, server, action and verdict:
+// 512 KiB, refilled at 64 bytes a second. Those past it are summed up in an entry
+// whose Meta holds "folded", their number, and a few "samples" of their reasons.
 //
 // Strings are cut to 4096 bytes. A Folder is safe for use by many goroutines.
 type Folder struct {

@@ -17,11 +17,13 @@ import (
 
 // A Query selects entries. Its zero value selects them all.
 type Query struct {
+	// Each of these that is not empty must equal the entry's field.
 	Handle   string
 	ServerID string
 	Action   string
-	Since    time.Time // entries at or after this instant
-	Limit    int       // if positive, only the newest so many
+
+	Since time.Time // entries at or after this instant
+	Limit int       // if positive, only the newest so many
 }
 
 // ErrNotFound is wrapped by the error of [Lookup] for an id that is not in the log.

@@ -33,6 +33,7 @@ type Place struct {
 	Seq  uint64 `json:"seq,omitempty"`  // of the entry that belongs there, if known
 }
 
+// String returns what is known of p, as in "entry 7, audit.log line 3".
 func (p Place) String() string {
 	var parts []string
 	if p.Seq > 0 {
@@ -54,6 +55,7 @@ type Problem struct {
 	Detail string `json:"detail"`
 }
 
+// String describes p on one line that is safe to print.
 func (p Problem) String() string {
 	if p.Place == (Place{}) {
 		return fmt.Sprintf("%s: %s", p.Kind, p.Detail)

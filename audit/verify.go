@@ -27,7 +27,8 @@ type VerifyOptions struct {
 
 // Verify checks the chain through the backups and the log in dir, in constant
 // memory, while writers carry on. What is wrong with the log is in the Report;
-// an error means that it could not be read.
+// an error means that it could not be read. A dir that is empty or missing is a
+// sound log of no entries, unless opts holds a key file or a checkpoint.
 func Verify(dir string, opts VerifyOptions) (Report, error) {
 	s, err := takeSnapshot(dir)
 	if err != nil {

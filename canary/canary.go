@@ -3,8 +3,8 @@
 //
 // Make a token with [Issue] and put it where only one server should see it.
 // A [Scanner] then finds tokens in bytes or in a stream, and a [Tracker] also
-// judges whether the place where one was seen makes it a leak. Package enforce
-// does both for a confined server.
+// judges whether the place where one was seen makes it a leak. Package
+// policy/enforce does both for a confined server.
 //
 // # What is found
 //

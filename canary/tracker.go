@@ -14,9 +14,9 @@ type Channel string
 
 // The channels.
 const (
-	Stdout        Channel = "stdout"
-	FSWrite       Channel = "fs-write"
-	NetworkEgress Channel = "network-egress"
+	Stdout        Channel = "stdout"         // standard output and error
+	FSWrite       Channel = "fs-write"       // the names and contents of files
+	NetworkEgress Channel = "network-egress" // names looked up, and plaintext sent
 )
 
 // A Chain ties a token to the one server that may repeat it.

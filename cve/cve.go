@@ -57,6 +57,7 @@ const (
 
 var severityNames = [...]string{"none", "low", "medium", "high", "critical"}
 
+// String returns "low", "medium", "high" or "critical", and "none" for zero.
 func (s Severity) String() string {
 	if s < 0 || s > Critical {
 		return fmt.Sprintf("Severity(%d)", int(s))
@@ -129,6 +130,7 @@ type Position struct {
 	Offset int `json:"offset"`
 }
 
+// String returns "byte N" for a line, and otherwise the element, as in "argv[2]".
 func (p Position) String() string {
 	if p.Source == InLine {
 		return fmt.Sprintf("byte %d", p.Offset)

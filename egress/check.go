@@ -32,7 +32,8 @@ func (a *Allowlist) CheckHost(host string, port uint16) Verdict {
 }
 
 // CheckAddr judges a connection made straight to an address. The addresses in
-// own, those of the machine's interfaces, count as private.
+// own, those of the machine's interfaces, count as private. Port 0 means some
+// port, here and in CheckResolved.
 func (a *Allowlist) CheckAddr(dst netip.AddrPort, own ...netip.Addr) Verdict {
 	return a.checkAddr(dst.Addr(), dst.Port(), own, "")
 }

@@ -41,6 +41,7 @@ import (
 // Mode says what enforcement does with a destination that is not listed.
 type Mode string
 
+// The modes.
 const (
 	// DefaultDeny refuses it. The empty Mode means the same.
 	DefaultDeny Mode = "default-deny"
@@ -70,7 +71,7 @@ type Allowlist struct {
 const maxEntries = 100_000
 
 // Parse builds an Allowlist. An entry that is malformed or could never match
-// is an error.
+// is an error, and so are over 100,000 entries or one of over 500 bytes.
 func Parse(entries []string) (*Allowlist, error) {
 	if len(entries) > maxEntries {
 		return nil, fmt.Errorf("egress allowlist has %d entries; the limit is %d", len(entries), maxEntries)

@@ -29,7 +29,7 @@ type host struct {
 // to lower case, converted by IDNA and stripped of its trailing dot. An address
 // in any spelling comes back as [netip.Addr] prints it, with IPv4-mapped
 // addresses as IPv4. Anything else, an address with a zone included, is an
-// error.
+// error. Resolve or dial this form, so that the host is the one that was judged.
 func CanonicalHost(host string) (string, error) {
 	h, err := parseHost(host)
 	if h.addr.IsValid() {

@@ -25,9 +25,9 @@ import (
 // A Ruleset denies the rights that it handles, except where a rule allows them.
 // The zero value handles nothing, and so restricts nothing: start from [DenyAll].
 type Ruleset struct {
-	HandledFS  Access
-	HandledNet NetAccess
-	Scoped     Scope
+	HandledFS  Access    // denied but for Paths
+	HandledNet NetAccess // denied but for Ports
+	Scoped     Scope     // kept inside the sandbox, with no exceptions
 	Paths      []PathRule
 	Ports      []PortRule
 }
@@ -48,6 +48,7 @@ type PortRule struct {
 }
 
 // Allows reports whether r leaves every right in want to the absolute path p.
+// A relative path is allowed nothing.
 func (r Ruleset) Allows(p string, want Access) bool {
 	if !path.IsAbs(p) {
 		return false

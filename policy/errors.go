@@ -18,6 +18,7 @@ type FieldError struct {
 	Err error
 }
 
+// Error returns "FILE: line N: FIELD: FAULT", without the parts that are not known.
 func (e *FieldError) Error() string {
 	var where string
 	switch {
@@ -43,7 +44,7 @@ type Errors []*FieldError
 // maxPrinted keeps the message for a hopeless file readable.
 const maxPrinted = 50
 
-// Error gives one fault a line.
+// Error gives one fault a line, up to 50.
 func (e Errors) Error() string {
 	var lines []string
 	for _, err := range e[:min(len(e), maxPrinted)] {

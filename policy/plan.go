@@ -17,11 +17,12 @@ import (
 // symbolic links, adds the command's own installation and a private HOME and
 // TMPDIR, denies rceguard's state directory, and protects a project's files.
 type Plan struct {
+	// Tier is the same as Profile.Tier.
 	Tier Tier `json:"tier"`
 	// Profile has the tier's defaults filled in, and its lists cleaned and sorted.
 	Profile Profile `json:"profile"`
-	// Requested is the profile as it was given. It tells a limit that the
-	// caller asked for from one that is only the tier's default.
+	// Requested is the profile as it was given, without the tier's defaults.
+	// To make a similar Plan, start from it.
 	Requested Profile `json:"-"`
 	// Fingerprint identifies Profile: "sha256:" and 64 hex digits. Order,
 	// repeats and spelled-out defaults do not change it.

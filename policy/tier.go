@@ -37,6 +37,9 @@ var systemPrograms = []string{"/bin", "/sbin", "/usr/bin", "/usr/lib", "/usr/lib
 // Defaults returns what t grants where a Profile says nothing. To add to one of
 // a tier's lists rather than replace it, append to the list returned here.
 // For a name that is no tier, it returns a Profile that Synthesize refuses.
+//
+// Critical's Exec is "/", which grants reading too. If you narrow its ReadOnly,
+// leave Exec nil, and it narrows to match.
 func (t Tier) Defaults() Profile {
 	if t == "" {
 		t = Low

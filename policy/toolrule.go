@@ -37,9 +37,9 @@ type Role string
 
 // The roles.
 const (
-	RolePath      Role = "path" // read or written, by the tool's capabilities
-	RoleReadPath  Role = "read-path"
-	RoleWritePath Role = "write-path"
+	RolePath      Role = "path"       // read or written, by the tool's capabilities
+	RoleReadPath  Role = "read-path"  // only read
+	RoleWritePath Role = "write-path" // written
 	RoleURL       Role = "url"
 	RoleHost      Role = "host"
 	RoleCommand   Role = "command"

@@ -5,8 +5,8 @@
 // trust a name beside the value, as in PASSWORD=x, and suit logs and reports,
 // where hiding too much costs little.
 //
-// All of them take time linear in the input, and allocate nothing for text
-// that holds no credential.
+// All of them take time linear in the input, and Find and Redact allocate nothing
+// for text that holds no credential. [Stores] lists where credentials are kept.
 package secrets
 
 import (

@@ -1,5 +1,5 @@
-// Package textfile reads and writes text files as editors and shells really
-// save them: with or without a byte-order mark, in UTF-8 or UTF-16.
+// Package textfile reads text files as editors and shells really save them: with
+// or without a byte-order mark, in UTF-8 or UTF-16. It replaces them atomically.
 package textfile
 
 import (
