@@ -27,6 +27,7 @@ import (
 	"github.com/rceguard/rceguard/internal/fsview"
 	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/internal/launcher"
+	"github.com/rceguard/rceguard/internal/secrets"
 	"github.com/rceguard/rceguard/internal/term"
 	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce"
@@ -174,6 +175,8 @@ func (s *Session) plan(ctx context.Context, c *Config) (err error) {
 
 // defaultName names a server after its program and first operand.
 func defaultName(argv []string) string {
+	// Redact first: a URL's password is no longer known for one in its last part.
+	argv = secrets.RedactArgs(argv[:min(len(argv), 2)])
 	name := filepath.Base(argv[0])
 	if len(argv) > 1 && !strings.HasPrefix(argv[1], "-") {
 		name += " " + filepath.Base(argv[1])
