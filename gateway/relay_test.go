@@ -178,6 +178,19 @@ func TestProgressAndSubscriptionsOutlastTheTimeout(t *testing.T) {
 	r.server.passes(r.client, reply("1", "{}"))
 }
 
+func TestACallWithNoTimeoutIsAnsweredBeforeTheServersInputEnds(t *testing.T) {
+	r := start(t, gateway.Config{CallTimeout: -1})
+	r.client.passes(r.server, request("1", "ping", "{}"))
+	r.client.out.Close()
+	select {
+	case <-r.server.lines:
+		t.Fatal("the server's input ended while a call was open")
+	case <-time.After(100 * time.Millisecond):
+	}
+	r.server.passes(r.client, reply("1", "{}"))
+	assert.Empty(t, r.server.next())
+}
+
 func TestPendingCallsLearnWhyTheServerDied(t *testing.T) {
 	r := start(t, gateway.Config{})
 	r.client.passes(r.server, request("1", "ping", "{}"))

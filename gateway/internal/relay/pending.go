@@ -155,7 +155,7 @@ func (t *table) busy() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, c := range t.calls {
-		if c.state == waiting && c.timeout > 0 {
+		if c.state == waiting && c.timeout != 0 {
 			return true
 		}
 	}

@@ -37,7 +37,8 @@ type Verdict struct {
 	Refuse bool
 	Answer []byte
 	// Timeout is how long a request may go without a reply or progress.
-	// Zero is for ever. If it is Firm, progress does not extend it.
+	// If it is Firm, progress does not extend it. A negative one is no limit,
+	// and zero marks a request that is meant to stay open.
 	Timeout time.Duration
 	Firm    bool
 	// Note comes back in the Call that is shown with the request's reply.
