@@ -16,7 +16,7 @@ type Block struct {
 }
 
 const (
-	kindLoopback    = "a loopback address"
+	kindLinkLocal   = "a link-local address"
 	kindMetadata    = "a cloud metadata address"
 	kindMulticast   = "a multicast address"
 	kindUnspecified = "an unspecified address"
@@ -25,6 +25,12 @@ const (
 // Unreachable reports whether no entry can open the block. Linux takes a
 // connection to the unspecified address as one to loopback.
 func (b Block) Unreachable() bool { return b.Kind == kindUnspecified || b.Kind == kindMulticast }
+
+// Metadata reports whether a cloud may serve credentials in the block, which
+// should therefore never be granted unasked.
+func (b Block) Metadata() bool {
+	return strings.HasPrefix(b.Kind, kindMetadata) || strings.HasPrefix(b.Kind, kindLinkLocal)
+}
 
 // Blocks returns every block, longest prefix first. The documentation ranges,
 // such as 203.0.113.0/24, count as public.
@@ -50,13 +56,13 @@ var table = sync.OnceValue(func() []Block {
 		"100.100.100.200/32", // Alibaba
 		"169.254.0.23/32",    // Tencent
 		"192.0.0.192/32")     // Oracle
-	add(kindLoopback, "127.0.0.0/8", "::1/128")
+	add("a loopback address", "127.0.0.0/8", "::1/128")
 	add(kindUnspecified, "0.0.0.0/8", "::/128")
 	add(kindMulticast, "224.0.0.0/4", "ff00::/8")
 	add("a private address", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fec0::/10", "64:ff9b:1::/48")
 	add("a unique-local address", "fc00::/7")
 	add("a carrier-grade NAT address", "100.64.0.0/10")
-	add("a link-local address", "169.254.0.0/16", "fe80::/10")
+	add(kindLinkLocal, "169.254.0.0/16", "fe80::/10")
 	add("a reserved address", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4", "100::/64", "2001:2::/48",
 		"::/96", "::ffff:0:0:0/96", "2001::/32") // IPv4-compatible, IPv4-translated and Teredo
 	slices.SortStableFunc(blocks, func(x, y Block) int { return y.Prefix.Bits() - x.Prefix.Bits() })

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/rceguard/rceguard/egress"
+	"github.com/rceguard/rceguard/internal/guarded"
 	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/internal/secrets"
@@ -69,14 +70,22 @@ func (f *fetch) reach(source string) {
 		return
 	}
 	f.hosts = append(f.hosts, entry)
-	// A company's registry has a private address, which a name alone does not reach.
 	number, _ := strconv.ParseUint(port, 10, 16)
 	addrs, _ := net.DefaultResolver.LookupNetIP(f.ctx, "ip", u.Hostname())
+	f.hosts = append(f.hosts, privateEntries(list, u.Hostname(), uint16(number), addrs)...)
+}
+
+// privateEntries returns entries for the addresses of host that list, which
+// names it, does not reach: a company's registry has a private one. The owner of
+// the name chooses them, so a cloud's metadata address is left out.
+func privateEntries(list *egress.Allowlist, host string, port uint16, addrs []netip.Addr) (entries []string) {
 	for _, addr := range addrs {
-		if dst := netip.AddrPortFrom(addr.Unmap(), uint16(number)); !list.CheckResolved(u.Hostname(), dst).Allowed {
-			f.hosts = append(f.hosts, dst.String())
+		dst := netip.AddrPortFrom(addr.Unmap().WithZone(""), port)
+		if block := guarded.Of(dst.Addr()); !block.Metadata() && !block.Unreachable() && !list.CheckResolved(host, dst).Allowed {
+			entries = append(entries, dst.String())
 		}
 	}
+	return entries
 }
 
 // trust passes on the certificate authorities that the user added.

@@ -3,6 +3,7 @@
 package launcher
 
 import (
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/rceguard/rceguard/egress"
 	"github.com/rceguard/rceguard/internal/testenv"
 	_ "github.com/rceguard/rceguard/internal/testenv/seeded"
 	"github.com/rceguard/rceguard/policy"
@@ -138,6 +140,16 @@ func TestOnlyTheConfiguredRegistriesGetCredentials(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "@co:registry=http://127.0.0.1:2/npm\nregistry=http://127.0.0.1:1/\n"+
 		"//127.0.0.1:1/:_auth=${RCEGUARD_REGISTRY_0}\n//127.0.0.1:2/npm/:_authToken=${RCEGUARD_REGISTRY_1}\n", string(written))
+}
+
+func TestASourcesNameOpensNoMetadataAddress(t *testing.T) {
+	list, err := egress.Parse([]string{"packages.example:80"})
+	require.NoError(t, err)
+	var addrs []netip.Addr
+	for text := range strings.FieldsSeq("203.0.113.1 10.1.2.3 169.254.169.254 ::ffff:169.254.0.1 fd00:ec2::254 64:ff9b::a9fe:a9fe 100.100.100.200 0.0.0.0") {
+		addrs = append(addrs, netip.MustParseAddr(text))
+	}
+	assert.Equal(t, []string{"10.1.2.3:80"}, privateEntries(list, "packages.example", 80, addrs))
 }
 
 func TestAProjectCannotNameAProgramToRun(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rceguard/rceguard/egress"
 	"github.com/rceguard/rceguard/internal/clientconfig"
+	"github.com/rceguard/rceguard/internal/guarded"
 	"github.com/rceguard/rceguard/internal/paths"
 	"github.com/rceguard/rceguard/internal/secrets"
 	"github.com/rceguard/rceguard/internal/textfile"
@@ -207,7 +208,7 @@ func (s *seeder) address(scheme, rest string) {
 		entry := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort(scheme)))
 		addr, _ := netip.ParseAddr(u.Hostname())
 		_, err := egress.Parse([]string{entry})
-		if err != nil || strings.Contains(entry, "*") || strings.HasPrefix(entry, ".") || scheme == "mongodb+srv" || addr.Unmap().IsLinkLocalUnicast() {
+		if err != nil || strings.Contains(entry, "*") || strings.HasPrefix(entry, ".") || scheme == "mongodb+srv" || guarded.Of(addr.Unmap().WithZone("")).Metadata() {
 			s.note(s.server, "the host in one of its addresses was not granted; add it to the profile's egressAllowlist")
 			return
 		}
