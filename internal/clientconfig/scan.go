@@ -8,6 +8,7 @@ import (
 
 	"github.com/rceguard/rceguard/cve"
 	"github.com/rceguard/rceguard/egress"
+	"github.com/rceguard/rceguard/internal/launcher"
 	"github.com/rceguard/rceguard/internal/secrets"
 	"github.com/rceguard/rceguard/internal/textfile"
 	"github.com/rceguard/rceguard/policy"
@@ -190,7 +191,7 @@ func programName(command string) string {
 
 // IsContainer reports whether the command is a container engine's client.
 func (s *Server) IsContainer() bool {
-	return len(s.Argv) > 0 && slices.Contains([]string{"docker", "podman", "nerdctl"}, programName(s.Argv[0]))
+	return len(s.Argv) > 0 && launcher.IsContainerClient(programName(s.Argv[0]))
 }
 
 // IsGuard reports whether the command is this program. A relative path does not

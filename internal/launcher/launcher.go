@@ -53,9 +53,10 @@ func Prepare(ctx context.Context, req Request) (Result, error) {
 		return l.Result, err
 	}
 	name, args := filepath.Base(req.Argv[0]), req.Argv[1:]
-	switch name {
-	case "docker", "podman", "nerdctl", "docker-compose":
+	if IsContainerClient(name) {
 		err = refuseContainer(name, args)
+	}
+	switch name {
 	case "npx":
 		err = l.npx(ctx, args)
 	case "npm":
@@ -128,6 +129,12 @@ func (l *launch) allowReading(paths ...string) {
 		l.Profile.ReadOnly = l.Profile.Tier.Defaults().ReadOnly
 	}
 	l.Profile.ReadOnly = add(l.Profile.ReadOnly, paths...)
+}
+
+// IsContainerClient reports whether the program called name only asks a
+// container engine to do its work.
+func IsContainerClient(name string) bool {
+	return slices.Contains([]string{"docker", "docker-compose", "podman", "nerdctl"}, name)
 }
 
 func refuseContainer(name string, args []string) error {
