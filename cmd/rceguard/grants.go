@@ -80,7 +80,11 @@ func (g *grantFlags) profile() (policy.Profile, error) {
 	}
 	var p policy.Profile
 	if g.file != "" {
-		if p, err = policy.Load(g.file); err != nil {
+		file, err := expandHome(g.file)
+		if err != nil {
+			return policy.Profile{}, err
+		}
+		if p, err = policy.Load(file); err != nil {
 			return policy.Profile{}, err
 		}
 	}
@@ -136,21 +140,26 @@ func (g *grantFlags) checked() (policy.Profile, error) {
 	return p, errors.Join(errs...)
 }
 
-// absolutePath expands ~ as well, since a client's configuration starts us with
-// no shell to do it. What policy will refuse is left as the user wrote it.
+// absolutePath leaves what policy will refuse as the user wrote it.
 func absolutePath(p string) (string, error) {
-	switch {
-	case p == "~" || strings.HasPrefix(p, "~/"):
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("cannot expand %q: %w", p, err)
-		}
-		p = filepath.Join(home, p[1:])
-	case p == "" || strings.ContainsAny(p[:1], "~$%"):
-		return p, nil
+	p, err := expandHome(p)
+	if err != nil || p == "" || strings.ContainsAny(p[:1], "~$%") {
+		return p, err
 	}
 	abs, err := filepath.Abs(p)
 	return filepath.ToSlash(abs), err
+}
+
+// expandHome does what a shell would: a client's configuration starts us with none.
+func expandHome(p string) (string, error) {
+	if p != "~" && !strings.HasPrefix(p, "~/") {
+		return p, nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("cannot expand %q: %w", p, err)
+	}
+	return filepath.Join(home, p[1:]), nil
 }
 
 // flagOfKey gives the flag that adds to each key of a profile.
