@@ -12,7 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rceguard/rceguard/egress"
-	"github.com/rceguard/rceguard/internal/explain"
+	"github.com/rceguard/rceguard/internal/grant"
+	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/policy"
 )
 
@@ -98,16 +99,13 @@ func (g *grantFlags) profile() (policy.Profile, error) {
 	override(&p.TimeoutMs, added.TimeoutMs)
 
 	defaults := p.Tier.Defaults()
-	p.ReadOnly = explain.Extend(p.ReadOnly, defaults.ReadOnly, added.ReadOnly)
-	p.Writable = explain.Extend(p.Writable, defaults.Writable, added.Writable)
-	p.Deny = explain.Extend(p.Deny, defaults.Deny, added.Deny)
-	p.Exec = explain.Extend(p.Exec, defaults.Exec, added.Exec)
-	p.UnixSockets = explain.Extend(p.UnixSockets, defaults.UnixSockets, added.UnixSockets)
-	p.Egress = explain.Extend(p.Egress, defaults.Egress, added.Egress)
-	for _, entry := range added.Env {
-		name, _, _ := strings.Cut(entry, "=")
-		p.Env = append(slices.DeleteFunc(p.Env, func(old string) bool { return strings.HasPrefix(old+"=", name+"=") }), entry)
-	}
+	p.ReadOnly = grant.Extend(p.ReadOnly, defaults.ReadOnly, added.ReadOnly)
+	p.Writable = grant.Extend(p.Writable, defaults.Writable, added.Writable)
+	p.Deny = grant.Extend(p.Deny, defaults.Deny, added.Deny)
+	p.Exec = grant.Extend(p.Exec, defaults.Exec, added.Exec)
+	p.UnixSockets = grant.Extend(p.UnixSockets, defaults.UnixSockets, added.UnixSockets)
+	p.Egress = grant.Extend(p.Egress, defaults.Egress, added.Egress)
+	p.Env = job.Merge(p.Env, added.Env)
 	return p, nil
 }
 
@@ -162,21 +160,14 @@ func expandHome(p string) (string, error) {
 	return filepath.Join(home, p[1:]), nil
 }
 
-// flagOfKey gives the flag that adds to each key of a profile.
-var flagOfKey = map[string]string{
-	"tier": "tier", "fsReadOnly": "read", "fsWritable": "write", "fsDeny": "deny", "exec": "exec",
-	"unixSockets": "unix-socket", "egressAllowlist": "allow-host", "egressMode": "egress-mode", "env": "env",
-	"memMB": "mem-mb", "pidMax": "pid-max", "cpus": "cpus", "cpuMs": "cpu-ms", "timeoutMs": "timeout-ms", "runtime": "runtime",
-}
-
 // blame rewrites the faults of a profile to name the flags that caused them.
 // Those of a file have been reported by the time it is loaded.
 func (g *grantFlags) blame(err error) error {
 	faults, _ := errors.AsType[policy.Errors](err)
 	for _, fault := range faults {
 		key, _, _ := strings.Cut(fault.Field, "[")
-		if fault.File == "" && g.flags.Changed(flagOfKey[key]) {
-			fault.Field = "--" + flagOfKey[key]
+		if flag := grant.Flag(key); fault.File == "" && slices.Contains(g.given(), flag) {
+			fault.Field = flag
 		}
 	}
 	return err

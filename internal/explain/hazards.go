@@ -28,9 +28,7 @@ type Hazards struct {
 func FindHazards() *Hazards {
 	h := new(Hazards)
 	if dir, err := state.Path(); err == nil {
-		if dir, err = filepath.Abs(dir); err == nil {
-			h.state = realPath(filepath.ToSlash(dir))
-		}
+		h.state = realPath(filepath.ToSlash(dir))
 	}
 	h.startup = []string{"/etc", "/usr", "/var/spool/cron"}
 	if home, err := os.UserHomeDir(); err == nil && filepath.IsAbs(home) {

@@ -94,13 +94,13 @@ func (r *Recorder) Summary(report enforce.Report) []string {
 			unshown++
 			continue
 		}
-		if ref := r.Explain(e); ref.Grant.Flag == "" || !slices.Contains(granted, ref.Grant) {
+		if ref := r.Explain(e); ref.Grant.Key == "" || !slices.Contains(granted, ref.Grant) {
 			lines, granted = append(lines, "  "+ref.String()), append(granted, ref.Grant)
 		}
 	}
 	slices.Reverse(lines)
 
-	head := r.Ending(report.Exit)
+	head := Ending(report.Exit)
 	if len(lines) > 0 {
 		head += ", perhaps because of this:"
 	} else {
@@ -113,7 +113,7 @@ func (r *Recorder) Summary(report enforce.Report) []string {
 }
 
 // Ending says how a server ended.
-func (r *Recorder) Ending(exit *enforce.Exit) string {
+func Ending(exit *enforce.Exit) string {
 	switch {
 	case exit == nil:
 		return "the server failed"

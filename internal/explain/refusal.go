@@ -12,41 +12,20 @@ import (
 	"net/netip"
 	"os"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rceguard/rceguard/egress"
 	"github.com/rceguard/rceguard/internal/fsview"
+	"github.com/rceguard/rceguard/internal/grant"
 	"github.com/rceguard/rceguard/internal/secrets"
 	"github.com/rceguard/rceguard/internal/term"
-	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce"
 )
 
 // A Grant is one addition to a profile.
 type Grant struct {
-	Flag, Key, Value string
-}
-
-// Extend returns a profile's list with grants added. A list that is present
-// replaces the tier's default, so one that was absent starts from defaults.
-func Extend(list, defaults, grants []string) []string {
-	if len(grants) > 0 && list == nil {
-		list = defaults
-	}
-	for _, grant := range grants {
-		if !slices.Contains(list, grant) {
-			list = append(slices.Clip(list), grant)
-		}
-	}
-	return list
-}
-
-// Nameable reports whether a profile can hold the path p.
-func Nameable(p string) bool {
-	_, err := policy.Synthesize(policy.Profile{Deny: []string{p}})
-	return err == nil
+	Key, Value string
 }
 
 // A Refusal is one thing that a server could not do.
@@ -56,8 +35,6 @@ type Refusal struct {
 	Grant   Grant
 	Why     string
 	Warning string
-	// Routine marks what runtimes try as they start, and do without.
-	Routine bool
 }
 
 // String returns the refusal as one line that is safe for a terminal.
@@ -67,8 +44,8 @@ func (r Refusal) String() string {
 		line += ": " + r.Why
 	}
 	line = secrets.Redact(line)
-	if r.Grant.Flag != "" {
-		line += fmt.Sprintf("; allow it with %s %s (in a profile, %q)", r.Grant.Flag, term.Quote(r.Grant.Value), r.Grant.Key)
+	if r.Grant.Key != "" {
+		line += fmt.Sprintf("; allow it with %s %s (in a profile, %q)", grant.Flag(r.Grant.Key), term.Quote(r.Grant.Value), r.Grant.Key)
 	}
 	if r.Warning != "" {
 		line += "; WARNING: " + r.Warning
@@ -82,13 +59,13 @@ func (r *Recorder) file(e enforce.Event) Refusal {
 	var ref Refusal
 	switch e.Kind {
 	case enforce.EventRead:
-		ref = Refusal{What: "refused to read " + target, Grant: Grant{"--read", "fsReadOnly", target}, Routine: Routine(e)}
+		ref = Refusal{What: "refused to read " + target, Grant: Grant{"fsReadOnly", target}}
 	case enforce.EventWrite:
-		ref = Refusal{What: "refused to write " + target, Grant: Grant{"--write", "fsWritable", WriteGrant(e)}, Routine: Routine(e)}
+		ref = Refusal{What: "refused to write " + target, Grant: Grant{"fsWritable", writeGrant(e)}}
 	case enforce.EventExec:
-		ref = Refusal{What: "refused to run " + target, Grant: Grant{"--exec", "exec", target}}
+		ref = Refusal{What: "refused to run " + target, Grant: Grant{"exec", target}}
 	default:
-		ref = Refusal{What: "refused to connect to " + target, Grant: Grant{"--unix-socket", "unixSockets", target}}
+		ref = Refusal{What: "refused to connect to " + target, Grant: Grant{"unixSockets", target}}
 	}
 	if ref.Why = r.noGrant(e, ref.Grant.Value); ref.Why != "" {
 		ref.Grant = Grant{}
@@ -98,8 +75,8 @@ func (r *Recorder) file(e enforce.Event) Refusal {
 	return ref
 }
 
-// noGrant says why adding grant to the profile would not help, if so.
-func (r *Recorder) noGrant(e enforce.Event, grant string) string {
+// noGrant says why adding granted to the profile would not help, if so.
+func (r *Recorder) noGrant(e enforce.Event, granted string) string {
 	if !path.IsAbs(e.Target) {
 		return "it has no path that could be granted"
 	}
@@ -117,14 +94,14 @@ func (r *Recorder) noGrant(e enforce.Event, grant string) string {
 	if strings.HasPrefix(e.Target, "/proc/") && Private(e.Target) {
 		return "the files of a process cannot be granted"
 	}
-	if !Nameable(grant) {
+	if !grant.Nameable(granted) {
 		return "a profile cannot name that path; grant a directory above it"
 	}
 	return ""
 }
 
-// WriteGrant returns the narrowest existing path whose grant allows the write.
-func WriteGrant(e enforce.Event) string {
+// writeGrant returns the narrowest existing path whose grant allows the write.
+func writeGrant(e enforce.Event) string {
 	p := e.Target
 	if e.InParent {
 		p = path.Dir(p)
@@ -160,8 +137,8 @@ func (r *Recorder) network(e enforce.Event) Refusal {
 		}
 		host, entry = addr.String(), netip.AddrPortFrom(addr, port).String()
 	}
-	ref.Grant = Grant{"--allow-host", "egressAllowlist", entry}
-	if !Public(host) {
+	ref.Grant = Grant{"egressAllowlist", entry}
+	if !isPublic(host) {
 		ref.Warning = "that is no public host, and may trust whoever can reach it"
 	}
 	return ref
@@ -182,9 +159,9 @@ func HostEntry(target string) (string, bool) {
 	return entry, err == nil
 }
 
-// Public reports whether host is neither a local, private or metadata address
+// isPublic reports whether host is neither a local, private or metadata address
 // nor a name for one.
-func Public(host string) bool {
+func isPublic(host string) bool {
 	anyPublic, err := egress.Parse([]string{"*:*"})
 	return err == nil && anyPublic.CheckHost(host, 0).Allowed
 }
@@ -203,18 +180,18 @@ func SplitTarget(target string) (host string, port uint16) {
 func (r *Recorder) limit(e enforce.Event) Refusal {
 	key, p := e.Target, r.plan.Profile
 	for _, l := range []struct {
-		key, flag, unit string
-		value           int64
+		key, unit string
+		value     int64
 	}{
-		{"memMB", "--mem-mb", "MB of memory", int64(p.MemMB)},
-		{"pidMax", "--pid-max", "processes and threads", int64(p.PidMax)},
-		{"cpuMs", "--cpu-ms", "ms of CPU time", p.CPUMs},
-		{"timeoutMs", "--timeout-ms", "ms", p.TimeoutMs},
+		{"memMB", "MB of memory", int64(p.MemMB)},
+		{"pidMax", "processes and threads", int64(p.PidMax)},
+		{"cpuMs", "ms of CPU time", p.CPUMs},
+		{"timeoutMs", "ms", p.TimeoutMs},
 	} {
 		if l.key == key {
 			return Refusal{
 				What:  fmt.Sprintf("refused to go past %d %s", l.value, l.unit),
-				Grant: Grant{l.flag, key, strconv.FormatInt(2*l.value, 10)},
+				Grant: Grant{key, strconv.FormatInt(2*l.value, 10)},
 			}
 		}
 	}

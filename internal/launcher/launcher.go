@@ -120,17 +120,6 @@ func (l *launch) abs(p string) string {
 	return filepath.Join(l.Dir, p)
 }
 
-// add returns list with more entries, without writing to the caller's array.
-func add(list []string, more ...string) []string { return append(slices.Clip(list), more...) }
-
-// allowReading adds to the profile's ReadOnly, keeping the tier's default.
-func (l *launch) allowReading(paths ...string) {
-	if l.Profile.ReadOnly == nil {
-		l.Profile.ReadOnly = l.Profile.Tier.Defaults().ReadOnly
-	}
-	l.Profile.ReadOnly = add(l.Profile.ReadOnly, paths...)
-}
-
 // IsContainerClient reports whether the program called name only asks a
 // container engine to do its work.
 func IsContainerClient(name string) bool {

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rceguard/rceguard/internal/grant"
 	"github.com/rceguard/rceguard/internal/install"
+	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/internal/paths"
 )
 
@@ -89,7 +91,7 @@ func (l *launch) allowWriting(dir string) {
 	}
 	if !paths.BeneathAny(l.Profile.Deny, dir) {
 		l.say("the %s preset grants --write %s", l.Preset, dir)
-		l.Profile.Writable = add(l.Profile.Writable, dir)
+		l.Profile.Writable = grant.Extend(l.Profile.Writable, nil, []string{dir})
 	}
 }
 
@@ -107,8 +109,7 @@ func (l *launch) variable(name string) (value string, named bool) {
 }
 
 func (l *launch) setVariable(name, value string) {
-	others := slices.DeleteFunc(slices.Clone(l.Profile.Env), func(entry string) bool { return strings.HasPrefix(entry+"=", name+"=") })
-	l.Profile.Env = append(others, name+"="+value)
+	l.Profile.Env = job.Merge(l.Profile.Env, []string{name + "=" + value})
 }
 
 // memoryPreset gives the server somewhere to keep its graph. Left alone it

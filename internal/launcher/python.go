@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rceguard/rceguard/internal/grant"
 	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/paths"
 )
@@ -24,7 +25,7 @@ func (f *fetch) reachIndexes(main string, others []string) {
 	if main == "" || strings.HasPrefix(main, pythonDefaultIndex[0]+"/") {
 		others = slices.Concat(others, pythonDefaultIndex)
 	}
-	for _, index := range add(others, main) {
+	for _, index := range slices.Concat(others, []string{main}) {
 		f.reach(index)
 	}
 }
@@ -86,7 +87,7 @@ func (l *launch) startPython(tree, name string, args []string) error {
 	if (name == "mcp" || name == "fastmcp") && len(args) > 1 && args[0] == "run" {
 		script, _, _ := strings.Cut(args[1], ":")
 		if found, err := install.Find(python, []string{script}, l.Dir, ""); err == nil {
-			l.allowReading(found.Read...)
+			l.Profile.ReadOnly = grant.Extend(l.Profile.ReadOnly, l.Profile.Tier.Defaults().ReadOnly, found.Read)
 		}
 	}
 	return nil
@@ -96,7 +97,7 @@ func (l *launch) startPython(tree, name string, args []string) error {
 // part of, if that holds a .env. The mcp package loads any .env that it sees
 // there, and dies if it may not read it.
 func (l *launch) avoidDotenv(tree string, args []string) {
-	overlaps := func(grant string) bool { return paths.Beneath(grant, l.Dir) || paths.Beneath(l.Dir, grant) }
+	overlaps := func(p string) bool { return paths.Beneath(p, l.Dir) || paths.Beneath(l.Dir, p) }
 	relative := func(arg string) bool { return strings.HasPrefix(arg, ".") || strings.Contains(arg, "=.") }
 	grants := slices.Concat(l.Profile.Tier.Defaults().ReadOnly, l.Profile.ReadOnly, l.Profile.Writable)
 	if exists(l.Dir, ".env") && !slices.ContainsFunc(grants, overlaps) && !slices.ContainsFunc(args, relative) {
@@ -122,7 +123,7 @@ func (l *launch) pipx(ctx context.Context, args []string) error {
 		return fmt.Errorf("pipx run of a script is not supported under confinement; use: uv run %s", word)
 	}
 	name, spec := pythonTool(word)
-	specs := add(o["--with"], l.requirement(cmp.Or(o.last("--spec"), spec)))
+	specs := append(o["--with"], l.requirement(cmp.Or(o.last("--spec"), spec)))
 	python, err := l.pipxPython(o.last("--python"))
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rceguard/rceguard/internal/explain"
 	"github.com/rceguard/rceguard/internal/fsview"
+	"github.com/rceguard/rceguard/internal/grant"
 	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/internal/paths"
 	"github.com/rceguard/rceguard/internal/secrets"
@@ -114,9 +115,9 @@ func (d *draft) addPaths() error {
 	read = fold(slices.DeleteFunc(read, func(p string) bool { return paths.BeneathAny(write, p) }))
 
 	defaults := d.Profile.Tier.Defaults()
-	d.Profile.Exec = explain.Extend(d.Profile.Exec, defaults.Exec, exec)
-	d.Profile.Writable = explain.Extend(d.Profile.Writable, defaults.Writable, write)
-	d.Profile.ReadOnly = explain.Extend(d.Profile.ReadOnly, defaults.ReadOnly, read)
+	d.Profile.Exec = grant.Extend(d.Profile.Exec, defaults.Exec, exec)
+	d.Profile.Writable = grant.Extend(d.Profile.Writable, defaults.Writable, write)
+	d.Profile.ReadOnly = grant.Extend(d.Profile.ReadOnly, defaults.ReadOnly, read)
 	d.guard(enforce.EventWrite, write)
 	d.guard(enforce.EventRead, read)
 	for _, p := range exec {
@@ -167,7 +168,7 @@ func (d *draft) onTheWay(view *fsview.View, dir string) bool {
 // in it, with the directory above.
 func nameable(list []string) []string {
 	for i := range list {
-		for !explain.Nameable(list[i]) {
+		for !grant.Nameable(list[i]) {
 			list[i] = path.Dir(list[i])
 		}
 	}
@@ -177,21 +178,21 @@ func nameable(list []string) []string {
 // guard keeps credential stores out of grants that had to be wide, as when a
 // server makes a file in the home directory.
 func (d *draft) guard(kind enforce.EventKind, grants []string) {
-	for _, grant := range grants {
+	for _, granted := range grants {
 		wide := false
 		for _, s := range d.hazards.Stores {
-			if !paths.Beneath(grant, s.Path) {
+			if !paths.Beneath(granted, s.Path) {
 				continue
 			}
 			wide = true
 			if _, err := os.Lstat(s.Path); err == nil {
-				d.Profile.Deny = explain.Extend(d.Profile.Deny, nil, allBut(s.Path, realGrants(d.run.Given)))
+				d.Profile.Deny = grant.Extend(d.Profile.Deny, nil, allBut(s.Path, realGrants(d.run.Given)))
 			}
 		}
 		if wide {
-			d.note("warning: the profile has to grant %s; the credential stores now in it are denied, but narrow it if you can", grant)
-		} else if warning := d.hazards.Warning(kind, grant); warning != "" {
-			d.note("warning: the profile grants %s: %s", grant, warning)
+			d.note("warning: the profile has to grant %s; the credential stores now in it are denied, but narrow it if you can", granted)
+		} else if warning := d.hazards.Warning(kind, granted); warning != "" {
+			d.note("warning: the profile grants %s: %s", granted, warning)
 		}
 	}
 }
@@ -206,7 +207,7 @@ func (d *draft) addHosts() {
 			entries = append(entries, entry)
 		}
 	}
-	d.Profile.Egress = explain.Extend(d.Profile.Egress, d.Profile.Tier.Defaults().Egress, entries)
+	d.Profile.Egress = grant.Extend(d.Profile.Egress, d.Profile.Tier.Defaults().Egress, entries)
 }
 
 // addLimits sets the limits from the peaks. One that this machine could only

@@ -267,7 +267,7 @@ func (s *Session) Failed() bool {
 }
 
 // Ending says in a few words how the server ended, once Wait has returned.
-func (s *Session) Ending() string { return s.Refusals.Ending(s.Box.Report().Exit) }
+func (s *Session) Ending() string { return explain.Ending(s.Box.Report().Exit) }
 
 // Run is Start and Wait.
 func (s *Session) Run() (status int, err error) {

@@ -67,11 +67,7 @@ func (p *Plan) seed(server *clientconfig.Server, stateDir string) ([]byte, error
 	if _, err := policy.Synthesize(s.profile); err != nil {
 		return nil, err
 	}
-	type fields policy.Profile // without its methods
-	text, err := json.MarshalIndent(struct {
-		Version int `json:"version"`
-		fields
-	}{1, fields(s.profile)}, "", "  ")
+	text, err := json.MarshalIndent(s.profile, "", "  ")
 	return append(text, '\n'), err
 }
 
