@@ -111,6 +111,15 @@ func TestProfileRules(t *testing.T) {
 	r.client.passes(r.server, call("1", "echo", `{"path":"/etc/passwd","key":"`+token+`"}`))
 }
 
+func TestADatabaseOrQueueURLIsHeldToTheAllowlist(t *testing.T) {
+	r := start(t, gateway.Config{Plan: planOf(t, policy.Profile{Egress: []string{"queue.example:5672"}})})
+	r.list(echoTool)
+	for _, scheme := range []string{"postgres", "mariadb", "mssql", "amqp", "nats", "bolt"} {
+		r.refused("egress", call("1", "echo", `{"url":"`+scheme+`://elsewhere.example/x"}`))
+	}
+	r.client.passes(r.server, call("1", "echo", `{"url":"amqp://queue.example/x"}`))
+}
+
 func TestResourcesAndPromptsAreHeldToTheGrant(t *testing.T) {
 	r := start(t, gateway.Config{})
 	r.refused("path.read", request("1", "resources/read", `{"uri":"file:///etc/passwd"}`))

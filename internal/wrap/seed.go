@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/rceguard/rceguard/internal/clientconfig"
 	"github.com/rceguard/rceguard/internal/guarded"
 	"github.com/rceguard/rceguard/internal/paths"
+	"github.com/rceguard/rceguard/internal/schemes"
 	"github.com/rceguard/rceguard/internal/secrets"
 	"github.com/rceguard/rceguard/internal/textfile"
 	"github.com/rceguard/rceguard/policy"
@@ -178,15 +180,6 @@ func (s *seeder) value(name, text string, secret bool) {
 	}
 }
 
-func defaultPort(scheme string) string {
-	scheme, _, _ = strings.Cut(scheme, "+") // postgresql+psycopg
-	return map[string]string{
-		"https": "443", "wss": "443", "http": "80", "ws": "80", "postgres": "5432", "postgresql": "5432", "mysql": "3306",
-		"mariadb": "3306", "redis": "6379", "rediss": "6379", "mongodb": "27017", "amqp": "5672", "amqps": "5671",
-		"bolt": "7687", "neo4j": "7687", "sqlserver": "1433", "mssql": "1433", "nats": "4222",
-	}[scheme]
-}
-
 func (s *seeder) address(scheme, rest string) {
 	if scheme = strings.ToLower(scheme); strings.HasPrefix(scheme, "git+") {
 		return
@@ -201,7 +194,7 @@ func (s *seeder) address(scheme, rest string) {
 	}
 	for hostPort := range strings.SplitSeq(authority[strings.LastIndexByte(authority, '@')+1:], ",") {
 		u := url.URL{Host: hostPort}
-		entry := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort(scheme)))
+		entry := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), strconv.Itoa(int(schemes.Port(scheme)))))
 		addr, _ := netip.ParseAddr(u.Hostname())
 		_, err := egress.Parse([]string{entry})
 		if err != nil || strings.Contains(entry, "*") || strings.HasPrefix(entry, ".") || scheme == "mongodb+srv" || guarded.Of(addr.Unmap().WithZone("")).Metadata() {

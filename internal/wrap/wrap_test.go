@@ -78,6 +78,7 @@ func TestSeeding(t *testing.T) {
 		{`"args": ["${input:dir}/x"]`, ``, "placeholder"},
 		{`"args": ["https://*/", "http://169.254.0.1/", "https://${input:host}/"]`, ``, "not granted"},
 		{`"args": ["http://100.100.100.200/", "http://[fd00:ec2::254]/"]`, ``, "not granted"},
+		{`"args": ["custom://db.example.com/app"]`, ``, "not granted"},
 		{`"args": ["postgres://hunter2:12/34@db.example.com/app"]`, ``, "not granted"},
 	} {
 		path := write(t, filepath.Join(project, ".mcp.json"), `{"mcpServers": {"s": {"command": "npx", `+c.entry+`}}}`)

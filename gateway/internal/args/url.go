@@ -8,50 +8,10 @@ import (
 	"sync"
 
 	"github.com/rceguard/rceguard/egress"
+	"github.com/rceguard/rceguard/internal/schemes"
 )
 
-// defaultPort returns the port of a scheme that reaches the network, or 0.
-func defaultPort(scheme string) uint16 {
-	scheme = strings.TrimPrefix(scheme, "git+")
-	scheme, _, _ = strings.Cut(scheme, "+") // postgresql+psycopg, mongodb+srv
-	switch scheme {
-	case "http", "ws":
-		return 80
-	case "https", "wss":
-		return 443
-	case "ftp":
-		return 21
-	case "ssh", "sftp", "scp":
-		return 22
-	case "telnet":
-		return 23
-	case "smtp":
-		return 25
-	case "tftp":
-		return 69
-	case "gopher":
-		return 70
-	case "ldap":
-		return 389
-	case "smb":
-		return 445
-	case "dict":
-		return 2628
-	case "mysql":
-		return 3306
-	case "postgres", "postgresql":
-		return 5432
-	case "redis", "rediss":
-		return 6379
-	case "git":
-		return 9418
-	case "mongodb":
-		return 27017
-	}
-	return 0
-}
-
-func isNetworkScheme(scheme string) bool { return defaultPort(scheme) != 0 }
+func isNetworkScheme(scheme string) bool { return schemes.Port(scheme) != 0 }
 
 // splitScheme returns a URL's scheme in lower case and what follows its colon.
 // Like a browser, it looks past leading spaces and past tabs and line breaks.
@@ -112,7 +72,7 @@ func (w *walk) remoteURL(scheme, text string) {
 		w.refuse(RuleEgress, "", "%s is not a URL with a host", quote(text))
 		return
 	}
-	port := defaultPort(scheme)
+	port := schemes.Port(scheme)
 	if u.Port() != "" {
 		port = parsePort(u.Port())
 	}
