@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rceguard/rceguard/internal/since"
 	"github.com/rceguard/rceguard/internal/standin"
 	"github.com/rceguard/rceguard/internal/store"
 	"github.com/rceguard/rceguard/internal/term"
@@ -38,11 +38,9 @@ func newOverrideAddCommand() *cobra.Command {
 	}
 	expires := cmd.Flags().String("expires", "", "end it after `TIME`, such as 30m, 8h or 7d")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var lifetime time.Duration
-		if cmd.Flags().Changed("expires") {
-			if lifetime = parseLifetime(*expires); lifetime <= 0 {
-				return fmt.Errorf("--expires: %q is not a time such as 30m, 8h or 7d", *expires)
-			}
+		lifetime, ok := since.Age(*expires)
+		if !ok && cmd.Flags().Changed("expires") {
+			return fmt.Errorf("--expires: %q is not a time such as 30m, 8h or 7d", *expires)
 		}
 		o, err := standin.AddOverride(args[0], lifetime)
 		if err != nil {
@@ -59,19 +57,6 @@ func newOverrideAddCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
-}
-
-// parseLifetime returns 0 for what it cannot read.
-func parseLifetime(text string) time.Duration {
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		n, err := strconv.ParseUint(days, 10, 16)
-		if err != nil {
-			return 0
-		}
-		return time.Duration(n) * 24 * time.Hour
-	}
-	lifetime, _ := time.ParseDuration(text)
-	return lifetime
 }
 
 func newOverrideListCommand() *cobra.Command {

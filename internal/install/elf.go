@@ -111,7 +111,7 @@ func (f *finder) binary(real string, info *elfInfo) error {
 		return nil
 	}
 	if info.interpreter != "" {
-		loader := absolute(f.dir, info.interpreter)
+		loader := Absolute(f.dir, info.interpreter)
 		if err := checkExecutable(loader); err != nil {
 			return fmt.Errorf("the loader of %q: %w", real, err)
 		}
@@ -160,7 +160,7 @@ func (f *finder) libraries(file string, info *elfInfo, inherited []string, budge
 			if *budget--; *budget < 0 {
 				return
 			}
-			p := absolute(dir, name)
+			p := Absolute(dir, name)
 			if !filepath.IsAbs(p) || !isFile(p) {
 				continue
 			}

@@ -204,11 +204,14 @@ func modeOf(elem ...string) (fs.FileMode, bool) {
 	return info.Mode(), true
 }
 
+// Exists reports whether the joined path leads to anything, links followed.
+func Exists(elem ...string) bool { _, ok := modeOf(elem...); return ok }
+
 func isFile(elem ...string) bool { mode, ok := modeOf(elem...); return ok && mode.IsRegular() }
 func isDir(elem ...string) bool  { mode, ok := modeOf(elem...); return ok && mode.IsDir() }
 
-// absolute takes a relative p as relative to dir.
-func absolute(dir, p string) string {
+// Absolute takes a relative p as relative to dir.
+func Absolute(dir, p string) string {
 	if filepath.IsAbs(p) {
 		return filepath.Clean(p)
 	}

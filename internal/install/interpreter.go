@@ -127,7 +127,7 @@ func (f *finder) interpreter(cmd command, real string) command {
 		}
 		inv := parse(s)
 		for _, file := range append(filepath.SplitList(strings.Join(inv.preloads, ":")), inv.script) {
-			f.readScript(absolute(f.dir, file))
+			f.readScript(Absolute(f.dir, file))
 		}
 	}
 	return cmd

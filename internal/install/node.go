@@ -15,13 +15,13 @@ func isCode(p string) bool { return slices.Contains(codeExtensions, filepath.Ext
 func (f *finder) node(inv invocation) {
 	for _, name := range inv.preloads {
 		if strings.HasPrefix(name, ".") || filepath.IsAbs(name) {
-			f.nodeScript(absolute(f.dir, name))
+			f.nodeScript(Absolute(f.dir, name))
 		} else {
 			f.modulesAbove(f.dir)
 		}
 	}
 	if inv.script != "" {
-		f.nodeScript(absolute(f.dir, inv.script))
+		f.nodeScript(Absolute(f.dir, inv.script))
 	}
 }
 

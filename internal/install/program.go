@@ -37,7 +37,7 @@ func LookPath(name, dir, pathEnv string) (string, error) {
 
 func (f *finder) lookPath(name string) (string, error) {
 	if strings.ContainsRune(name, '/') {
-		p := absolute(f.dir, name)
+		p := Absolute(f.dir, name)
 		if err := checkExecutable(p); err != nil {
 			return "", err
 		}
@@ -130,7 +130,7 @@ func (f *finder) interpreterOf(cmd command, text string) (command, error) {
 		f.Exec = append(f.Exec, cmd.path)
 	}
 
-	name = absolute(f.dir, name)
+	name = Absolute(f.dir, name)
 	script := cmd.path
 	var args []string
 	if arg != "" {
@@ -214,13 +214,13 @@ func unwrap(wrapper, body string) (interpreter, script string, ok bool) {
 	dir := filepath.Dir(wrapper)
 	if strings.HasPrefix(body, "'''exec' ") {
 		if m := pythonWrapper().FindStringSubmatch(body); m != nil {
-			return absolute(dir, m[1]), wrapper, true
+			return Absolute(dir, m[1]), wrapper, true
 		}
 	}
 	if strings.HasPrefix(body, "basedir=") {
 		m := nodeWrapper().FindSubmatch(contents(wrapper))
-		if m != nil && outermostModules(resolved(absolute(dir, string(m[1])))) != "" {
-			return "node", absolute(dir, string(m[1])), true
+		if m != nil && outermostModules(resolved(Absolute(dir, string(m[1])))) != "" {
+			return "node", Absolute(dir, string(m[1])), true
 		}
 	}
 	return "", "", false

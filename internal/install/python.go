@@ -22,7 +22,7 @@ func (f *finder) python(path, real string, inv invocation) {
 	top, _, _ := strings.Cut(inv.module, ".")
 	script := ""
 	if inv.script != "" {
-		script = absolute(f.dir, inv.script)
+		script = Absolute(f.dir, inv.script)
 	}
 	if venv := filepath.Dir(filepath.Dir(path)); isFile(venv, "pyvenv.cfg") {
 		f.venv(venv)
@@ -78,7 +78,7 @@ func (f *finder) venv(venv string) {
 	for line := range strings.Lines(string(contents(venv, "pyvenv.cfg"))) {
 		// This matters if the interpreter is a copy and not a link.
 		if key, home, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "home" {
-			prefix := filepath.Dir(resolved(absolute(venv, strings.TrimSpace(home))))
+			prefix := filepath.Dir(resolved(Absolute(venv, strings.TrimSpace(home))))
 			f.pythonPrefix(prefix)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/paths"
 	"github.com/rceguard/rceguard/internal/project"
 	"github.com/rceguard/rceguard/internal/scratch"
@@ -70,7 +71,7 @@ func (l *launch) cached(ctx context.Context, e entry, fill func(*fetch) error) (
 	}
 	tree, marker := filepath.Join(dir, "tree"), filepath.Join(dir, "ready")
 	stamp := e.stamp + "\n"
-	ready := func() bool { return string(textfile.Peek(marker, 128)) == stamp && exists(tree, e.needs) }
+	ready := func() bool { return string(textfile.Peek(marker, 128)) == stamp && install.Exists(tree, e.needs) }
 	if ready() {
 		return tree, nil
 	}
@@ -94,11 +95,6 @@ func (l *launch) cached(ctx context.Context, e entry, fill func(*fetch) error) (
 		}
 		return textfile.WriteAtomic(marker, []byte(stamp), 0o600)
 	})
-}
-
-func exists(elem ...string) bool {
-	_, err := os.Stat(filepath.Join(elem...))
-	return err == nil
 }
 
 // identity changes when the interpreter at path is replaced, since what was

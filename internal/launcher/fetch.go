@@ -54,7 +54,7 @@ func (f *fetch) reach(source string) {
 	}
 	port := u.Port()
 	switch {
-	case (u.Scheme == "" || u.Scheme == "file") && filepath.IsAbs(u.Path) && exists(u.Path):
+	case (u.Scheme == "" || u.Scheme == "file") && filepath.IsAbs(u.Path) && install.Exists(u.Path):
 		f.read = append(f.read, u.Path)
 		return
 	case u.Scheme == "https" && port == "":
@@ -97,7 +97,7 @@ func (f *fetch) trust() {
 
 // passFile sets a variable to the name of a file, and makes the file readable.
 func (f *fetch) passFile(name, file string) {
-	if filepath.IsAbs(file) && exists(file) {
+	if filepath.IsAbs(file) && install.Exists(file) {
 		f.env, f.read = append(f.env, name+"="+file), append(f.read, file)
 	}
 }
@@ -114,7 +114,7 @@ func (f *fetch) run(env []string, argv ...string) error {
 	profile := policy.High.Defaults()
 	profile.Exec = slices.Concat(profile.Exec, f.programs, []string{f.tree})
 	// A setting such as a certificate file's name must not open the home.
-	profile.ReadOnly = slices.DeleteFunc(slices.Concat(f.read, []string{"/usr/include"}), func(p string) bool { return !exists(p) || !install.Grantable(p) })
+	profile.ReadOnly = slices.DeleteFunc(slices.Concat(f.read, []string{"/usr/include"}), func(p string) bool { return !install.Exists(p) || !install.Grantable(p) })
 	profile.Egress = append([]string{}, f.hosts...) // not nil, which would be the tier's default
 	profile.Egress = append(profile.Egress, strings.Fields(strings.ReplaceAll(os.Getenv(envFetchHosts), ",", " "))...)
 	profile.Env = job.Merge([]string{"PATH=" + joinPath(append(path, "/usr/local/bin", "/usr/bin", "/bin")...), "NO_COLOR=1"}, f.env, env)
@@ -178,7 +178,7 @@ func (f *fetch) ask(argv ...string) (string, error) {
 	profile := policy.Critical.Defaults()
 	profile.Egress = []string{}
 	for _, store := range secrets.Stores(home) {
-		if filepath.IsAbs(store.Path) && filepath.Base(store.Path) != ".npmrc" && exists(store.Path) {
+		if filepath.IsAbs(store.Path) && filepath.Base(store.Path) != ".npmrc" && install.Exists(store.Path) {
 			profile.Deny = append(profile.Deny, store.Path)
 		}
 	}

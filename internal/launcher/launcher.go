@@ -113,12 +113,7 @@ func (l *launch) tool(name string) (string, error) {
 func joinPath(dirs ...string) string { return strings.Join(dirs, string(filepath.ListSeparator)) }
 
 // abs takes a relative p as relative to the working directory.
-func (l *launch) abs(p string) string {
-	if filepath.IsAbs(p) {
-		return filepath.Clean(p)
-	}
-	return filepath.Join(l.Dir, p)
-}
+func (l *launch) abs(p string) string { return install.Absolute(l.Dir, p) }
 
 // IsContainerClient reports whether the program called name only asks a
 // container engine to do its work.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/textfile"
 )
 
@@ -93,7 +94,7 @@ func (l *launch) npx(ctx context.Context, args []string) error {
 			return err
 		}
 		// node-gyp would otherwise download the headers that came with node.
-		if real, err := filepath.EvalSymlinks(node); err == nil && exists(real, "../../include/node") {
+		if real, err := filepath.EvalSymlinks(node); err == nil && install.Exists(real, "../../include/node") {
 			f.env = append(f.env, "npm_config_nodedir="+filepath.Join(real, "../.."))
 			f.read = append(f.read, filepath.Join(real, "../../include"))
 		}
@@ -188,7 +189,7 @@ func (l *launch) localProgram(c nodeCommand) string {
 	}
 	for dir := l.Dir; ; dir = filepath.Dir(dir) {
 		modules, name := filepath.Join(dir, "node_modules"), c.bin
-		switch installed := filepath.IsLocal(spec) && exists(modules, spec, "package.json"); {
+		switch installed := filepath.IsLocal(spec) && install.Exists(modules, spec, "package.json"); {
 		case name == "" && installed:
 			name = readManifest(modules, spec).program()
 		case name == "":
@@ -196,7 +197,7 @@ func (l *launch) localProgram(c nodeCommand) string {
 		case !installed:
 			name = ""
 		}
-		if name != "" && name == filepath.Base(name) && exists(modules, ".bin", name) {
+		if name != "" && name == filepath.Base(name) && install.Exists(modules, ".bin", name) {
 			return filepath.Join(modules, ".bin", name)
 		}
 		if dir == filepath.Dir(dir) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/textfile"
 )
 
@@ -148,7 +149,7 @@ func (f *fetch) configureNode(config npmrc, specs []string) (credentials []strin
 		case slices.ContainsFunc(hosts, func(host string) bool { return strings.HasPrefix(key, host) }):
 			name := fmt.Sprintf("RCEGUARD_REGISTRY_%d", len(credentials))
 			lines, credentials = append(lines, key+"=${"+name+"}"), append(credentials, name+"="+config[key])
-		case key == "cafile" && exists(config[key]):
+		case key == "cafile" && install.Exists(config[key]):
 			lines, f.read = append(lines, key+"="+config[key]), append(f.read, config[key])
 		case key == "strict-ssl" || key == "before" || key == "min-release-age":
 			lines = append(lines, key+"="+config[key])

@@ -76,7 +76,7 @@ func (l *launch) filesystemPreset(args []string) error {
 		if dir == "~" || strings.HasPrefix(dir, "~/") {
 			dir = home + dir[1:]
 		}
-		if dir = l.abs(dir); exists(dir) {
+		if dir = l.abs(dir); install.Exists(dir) {
 			l.allowWriting(dir)
 		}
 	}

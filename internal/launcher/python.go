@@ -100,7 +100,7 @@ func (l *launch) avoidDotenv(tree string, args []string) {
 	overlaps := func(p string) bool { return paths.Beneath(p, l.Dir) || paths.Beneath(l.Dir, p) }
 	relative := func(arg string) bool { return strings.HasPrefix(arg, ".") || strings.Contains(arg, "=.") }
 	grants := slices.Concat(l.Profile.Tier.Defaults().ReadOnly, l.Profile.ReadOnly, l.Profile.Writable)
-	if exists(l.Dir, ".env") && !slices.ContainsFunc(grants, overlaps) && !slices.ContainsFunc(args, relative) {
+	if install.Exists(l.Dir, ".env") && !slices.ContainsFunc(grants, overlaps) && !slices.ContainsFunc(args, relative) {
 		l.say("starting the server in %s, since it may not read the .env in %s", tree, l.Dir)
 		l.Dir = tree
 	}

@@ -203,7 +203,7 @@ func (f *fetch) configureUV(c uvCommand) {
 	// A project's own indexes are not followed: the server may be able to edit them.
 	home, _ := os.UserHomeDir()
 	user := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "uv", "uv.toml")
-	if exists(user) {
+	if install.Exists(user) {
 		f.env = append(f.env, "XDG_CONFIG_HOME="+filepath.Dir(filepath.Dir(user)))
 	}
 	f.passFile("UV_CONFIG_FILE", os.Getenv("UV_CONFIG_FILE"))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/textfile"
 )
 
@@ -103,7 +104,7 @@ const maxProjectBytes = 64 << 20
 
 // findProject returns the nearest project at or above dir, or nil.
 func findProject(dir string) (*uvProject, error) {
-	for !exists(dir, "pyproject.toml") {
+	for !install.Exists(dir, "pyproject.toml") {
 		if dir == filepath.Dir(dir) {
 			return nil, nil
 		}
@@ -151,7 +152,7 @@ func (p *uvProject) read() error {
 // inPackage reports whether the file or directory name lies in Python sources.
 func (p *uvProject) inPackage(name string) bool {
 	for dir := filepath.Dir(name); dir != "."; dir = filepath.Dir(dir) {
-		if filepath.Base(dir) == "src" || exists(p.dir, dir, "__init__.py") {
+		if filepath.Base(dir) == "src" || install.Exists(p.dir, dir, "__init__.py") {
 			return true
 		}
 	}
@@ -163,7 +164,7 @@ func (p *uvProject) holdsCode(dir string) bool {
 		return false
 	}
 	members, _ := fs.Glob(os.DirFS(filepath.Join(p.dir, dir)), "*/pyproject.toml")
-	return p.inPackage(dir+"/x") || exists(p.dir, dir, "pyproject.toml") || len(members) > 0
+	return p.inPackage(dir+"/x") || install.Exists(p.dir, dir, "pyproject.toml") || len(members) > 0
 }
 
 func (p *uvProject) needs(name string, built bool) bool {

@@ -80,7 +80,7 @@ func (g *gitFiles) gitDir(dir, workTree string) {
 	// checked out or not. A submodule's name may hold slashes.
 	for _, nest := range []string{"worktrees", "modules"} {
 		_ = filepath.WalkDir(filepath.Join(dir, nest), func(p string, entry fs.DirEntry, err error) error {
-			if err != nil || !entry.IsDir() || !exists(filepath.Join(p, "config")) && !exists(filepath.Join(p, "commondir")) {
+			if err != nil || !entry.IsDir() || !hasEntry(p, "config") && !hasEntry(p, "commondir") {
 				return nil //nolint:nilerr // what cannot be read holds no repository
 			}
 			g.gitDir(p, workTree)

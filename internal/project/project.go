@@ -62,7 +62,7 @@ func CodeCache() (string, error) {
 }
 
 func filesOf(dir string) []string {
-	has := func(name string) bool { return exists(filepath.Join(dir, name)) }
+	has := func(name string) bool { return hasEntry(dir, name) }
 	g := gitFiles{seen: map[string]bool{}}
 	switch {
 	case slices.ContainsFunc(markers, has) || slices.ContainsFunc(commandFiles, has):
@@ -93,7 +93,7 @@ func repositoriesIn(dir string) (found []string) {
 					return found
 				}
 				child := filepath.Join(parent, name)
-				if next = append(next, child); exists(filepath.Join(child, ".git")) {
+				if next = append(next, child); hasEntry(child, ".git") {
 					found = append(found, child)
 				}
 			}
@@ -116,7 +116,8 @@ func subdirectories(dir string) (names []string) {
 	return names
 }
 
-func exists(p string) bool {
-	_, err := os.Lstat(p)
+// hasEntry follows no link: one that leads nowhere today may lead somewhere later.
+func hasEntry(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
 	return err == nil
 }

@@ -128,11 +128,7 @@ func checkCommand(argv, env []string) error {
 func (s *Server) checkInstallation(plan *policy.Plan, argv []string) error {
 	var program *install.Installation
 	if plan.Profile.Runtime == policy.Wasm {
-		module := argv[0]
-		if !filepath.IsAbs(module) {
-			module = filepath.Join(s.dir, module)
-		}
-		program = &install.Installation{Read: []string{module}}
+		program = &install.Installation{Read: []string{install.Absolute(s.dir, argv[0])}}
 	} else {
 		var err error
 		if program, err = install.Find(argv[0], argv[1:], s.dir, os.Getenv("PATH")); err != nil {

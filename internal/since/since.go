@@ -1,4 +1,4 @@
-// Package since reads the ways in which people name a moment in the past.
+// Package since reads the ways in which people name an age, or a moment in the past.
 package since
 
 import (
@@ -12,12 +12,7 @@ import (
 // age such as 90m or 7d.
 func Parse(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
-	if count, ok := strings.CutSuffix(text, "d"); ok {
-		if days, err := strconv.ParseUint(count, 10, 16); err == nil {
-			return now.Add(-time.Duration(days) * 24 * time.Hour), nil
-		}
-	}
-	if age, err := time.ParseDuration(text); err == nil && age > 0 {
+	if age, ok := Age(text); ok {
 		return now.Add(-age), nil
 	}
 	stamp := strings.Replace(strings.ToUpper(text), " ", "T", 1)
@@ -27,4 +22,14 @@ func Parse(text string, now time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fmt.Errorf("%.80q is not a time such as 2026-03-01T12:00:00Z, a date such as 2026-03-01, or an age such as 90m or 7d", text)
+}
+
+// Age reads a length of time above zero, such as 90m or 7d.
+func Age(text string) (age time.Duration, ok bool) {
+	if count, ok := strings.CutSuffix(text, "d"); ok {
+		days, err := strconv.ParseUint(count, 10, 16)
+		return time.Duration(days) * 24 * time.Hour, err == nil && days > 0
+	}
+	age, err := time.ParseDuration(text)
+	return age, err == nil && age > 0
 }

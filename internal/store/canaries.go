@@ -16,7 +16,7 @@ const (
 	chainBucket = "chains" // by id
 	leakBucket  = "leaks"  // by token, server and channel
 
-	// Every start plants new decoys, so old ones have to make room.
+	// Each server name gets decoys of its own, so old ones have to make room.
 	maxDecoysPerServer = 64
 	maxDecoys          = 4096
 	maxChains          = 1000
@@ -166,16 +166,7 @@ func (s *Store) RemoveChain(id string) error {
 	})
 }
 
-func count(tx *bolt.Tx, bucket string) int {
-	if b := tx.Bucket([]byte(bucket)); b != nil {
-		return b.Stats().KeyN
-	}
-	return 0
-}
-
-func leakPrefix(token string) string { return fmt.Sprintf("%d:%s", len(token), token) }
-
-func (l Leak) key() string { return leakPrefix(l.Token) + l.Channel + ":" + l.ServerID }
+func (l Leak) key() string { return keyPrefix(l.Token) + l.Channel + ":" + l.ServerID }
 
 // RecordLeak records a sighting. It sets the times.
 func (s *Store) RecordLeak(l Leak) error {
@@ -203,5 +194,5 @@ func (s *Store) Leaks(token string) (leaks []Leak, err error) {
 }
 
 func leaksOf(tx *bolt.Tx, token string) ([]Leak, error) {
-	return list[Leak](tx, leakBucket, leakPrefix(token))
+	return list[Leak](tx, leakBucket, keyPrefix(token))
 }

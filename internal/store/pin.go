@@ -28,7 +28,7 @@ func serverPrefix(server string) string {
 	if server == "" {
 		return ""
 	}
-	return fmt.Sprintf("%d:%s", len(server), server)
+	return keyPrefix(server)
 }
 
 func (p Pin) key() string { return serverPrefix(p.Server) + p.Tool }

@@ -211,3 +211,13 @@ func remove(tx *bolt.Tx, bucket, key string) error {
 	}
 	return nil
 }
+
+func count(tx *bolt.Tx, bucket string) int {
+	if b := tx.Bucket([]byte(bucket)); b != nil {
+		return b.Stats().KeyN
+	}
+	return 0
+}
+
+// keyPrefix starts the keys that belong to owner, and no others.
+func keyPrefix(owner string) string { return fmt.Sprintf("%d:%s", len(owner), owner) }
