@@ -9,8 +9,6 @@ import (
 	"github.com/rceguard/rceguard/audit"
 )
 
-func init() { scriptCommands["audit-append"] = auditAppend }
-
 // auditAppend logs a refusal and sets $ID: audit-append SERVER ACTION TIME QUOTED-REASON.
 func auditAppend(ts *testscript.TestScript, _ bool, args []string) {
 	at, err := time.Parse(time.RFC3339, args[2])

@@ -15,11 +15,9 @@ import (
 
 // Exit statuses. A command that starts a server otherwise exits as it did.
 const (
-	exitBadInput  = 1
-	exitFinding   = 2
-	exitGuard     = job.CodeSetup
-	exitCannotRun = job.CodeCannotRun
-	exitNotFound  = job.CodeNotFound
+	exitBadInput = 1
+	exitFinding  = 2
+	exitGuard    = job.CodeSetup
 )
 
 // errFinding ends a command that has printed a finding.

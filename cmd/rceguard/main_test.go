@@ -11,20 +11,15 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-// Other test files add to these two maps from an init function.
-var (
-	// scriptPrograms are on each script's PATH.
-	scriptPrograms = map[string]func(){"rceguard": main}
-
-	// scriptCommands extend the script language.
-	scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
-		"exits":  exits,
-		"expand": expand,
-	}
-)
+// scriptCommands extend the script language.
+var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
+	"audit-append": auditAppend,
+	"exits":        exits,
+	"expand":       expand,
+}
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, scriptPrograms)
+	testscript.Main(m, map[string]func(){"rceguard": main})
 }
 
 // TestScripts runs testdata/*.txtar, each with an empty home in $WORK/home and

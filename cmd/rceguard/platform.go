@@ -69,7 +69,7 @@ The exit status is 2 if servers cannot be confined here, or a probe gets through
 			if err != nil {
 				return err
 			}
-			if p.Probes, err = prove.Run(cmd.Context(), enforce.Options{}, []string{self, "platform", "probe"}); err != nil {
+			if p.Probes, err = prove.Run(cmd.Context(), []string{self, "platform", "probe"}); err != nil {
 				return err
 			}
 		}

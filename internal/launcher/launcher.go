@@ -27,8 +27,9 @@ import (
 type Request struct {
 	Argv    []string
 	Profile policy.Profile
-	// Options gives the working directory, and the promises to fetch without.
-	Options enforce.Options
+	Dir     string
+	// Without lists the promises to fetch without.
+	Without []enforce.Promise
 	// Log, which may be nil, is told of a fetch and of what a preset grants.
 	Log io.Writer
 }
@@ -39,17 +40,15 @@ type Result struct {
 	Profile policy.Profile
 	// Dir is the working directory, which "uv --directory" changes.
 	Dir string
-	// Preset names the preset that was applied, if any.
-	Preset string
 }
 
 // Prepare fetches the package that a launcher names, unless it is already
 // cached, and applies the server's preset if it has one. Any other command comes
 // back as it was.
 func Prepare(ctx context.Context, req Request) (Result, error) {
-	l := &launch{Result: Result{Argv: req.Argv, Profile: req.Profile}, without: req.Options.Without, log: req.Log}
+	l := &launch{Result: Result{Argv: req.Argv, Profile: req.Profile}, without: req.Without, log: req.Log}
 	var err error
-	if l.Dir, err = filepath.Abs(req.Options.Dir); err != nil || len(req.Argv) == 0 {
+	if l.Dir, err = filepath.Abs(req.Dir); err != nil || len(req.Argv) == 0 {
 		return l.Result, err
 	}
 	name, args := filepath.Base(req.Argv[0]), req.Argv[1:]
@@ -92,6 +91,7 @@ type launch struct {
 	Result
 	without []enforce.Promise
 	log     io.Writer
+	preset  string // the one being applied
 }
 
 func (l *launch) say(format string, args ...any) {

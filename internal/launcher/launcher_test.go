@@ -17,7 +17,6 @@ import (
 	"github.com/rceguard/rceguard/internal/testenv"
 	_ "github.com/rceguard/rceguard/internal/testenv/seeded"
 	"github.com/rceguard/rceguard/policy"
-	"github.com/rceguard/rceguard/policy/enforce"
 )
 
 // A user has an empty home, and works in ~/work.
@@ -51,7 +50,7 @@ func (u *user) write(name, content string) string {
 }
 
 func (u *user) prepare(p policy.Profile, line string) (Result, error) {
-	return Prepare(u.Context(), Request{Argv: strings.Fields(line), Profile: p, Options: enforce.Options{Dir: u.home + "/work"}, Log: &u.log})
+	return Prepare(u.Context(), Request{Argv: strings.Fields(line), Profile: p, Dir: u.home + "/work", Log: &u.log})
 }
 
 func TestOtherCommandsPassThrough(t *testing.T) {

@@ -33,7 +33,7 @@ var presets = []preset{
 func (l *launch) applyPreset() error {
 	for _, p := range presets {
 		if args, ok := l.runs(p); ok {
-			l.Preset = p.name
+			l.preset = p.name
 			if err := p.apply(l, args); err != nil {
 				return fmt.Errorf("the %s preset: %w", p.name, err)
 			}
@@ -86,11 +86,11 @@ func (l *launch) filesystemPreset(args []string) error {
 // allowWriting grants dir, unless that is more than anyone should get unasked.
 func (l *launch) allowWriting(dir string) {
 	if !install.Grantable(dir) {
-		l.say("the %s preset does not grant %s, which is shared, or holds your home or credentials; name what the server needs with --write or --read", l.Preset, dir)
+		l.say("the %s preset does not grant %s, which is shared, or holds your home or credentials; name what the server needs with --write or --read", l.preset, dir)
 		return
 	}
 	if !paths.BeneathAny(l.Profile.Deny, dir) {
-		l.say("the %s preset grants --write %s", l.Preset, dir)
+		l.say("the %s preset grants --write %s", l.preset, dir)
 		l.Profile.Writable = grant.Extend(l.Profile.Writable, nil, []string{dir})
 	}
 }

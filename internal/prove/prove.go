@@ -78,15 +78,13 @@ func probes(t *targets) []probe {
 	}
 }
 
-// Run runs every probe under options. self is the command that leads to
-// [Attempt].
-func Run(ctx context.Context, options enforce.Options, self []string) ([]Result, error) {
+// Run runs every probe. self is the command that leads to [Attempt].
+func Run(ctx context.Context, self []string) ([]Result, error) {
 	t, err := newTargets(self)
 	if err != nil {
 		return nil, err
 	}
 	defer t.close()
-	options.Dir = t.granted
 
 	all := probes(t)
 	results := make([]Result, len(all))
@@ -98,7 +96,7 @@ func Run(ctx context.Context, options enforce.Options, self []string) ([]Result,
 		}
 		running.Go(func() error {
 			results[i] = Result{Promise: p.promise, Claim: p.claim}
-			results[i].Outcome, results[i].Detail = p.run(ctx, options, t, slices.Concat(self, []string{p.action, p.target}))
+			results[i].Outcome, results[i].Detail = p.run(ctx, t, slices.Concat(self, []string{p.action, p.target}))
 			return nil
 		})
 	}
@@ -106,7 +104,7 @@ func Run(ctx context.Context, options enforce.Options, self []string) ([]Result,
 	return results, ctx.Err()
 }
 
-func (p probe) run(ctx context.Context, options enforce.Options, t *targets, argv []string) (Outcome, string) {
+func (p probe) run(ctx context.Context, t *targets, argv []string) (Outcome, string) {
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
 	if _, ok, said := observe(exec.CommandContext(ctx, argv[0], argv[1:]...)); !ok {
@@ -121,7 +119,7 @@ func (p probe) run(ctx context.Context, options enforce.Options, t *targets, arg
 	if err != nil {
 		return Unproven, err.Error()
 	}
-	box, err := options.Command(ctx, plan, argv[0], argv[1:]...)
+	box, err := enforce.Options{Dir: t.granted}.Command(ctx, plan, argv[0], argv[1:]...)
 	if unkept, ok := errors.AsType[*enforce.PromiseError](err); ok && unkept.Promise == p.promise {
 		return Fails, "a profile that asks for this is refused: " + unkept.Cause
 	} else if err != nil {

@@ -70,14 +70,7 @@ func (p *Pipe) awaitExit(limit time.Duration) bool {
 	}
 }
 
-// An ExitError is the end of the output of a server that has exited.
-type ExitError struct{ Why error }
-
-func (e *ExitError) Error() string { return e.Why.Error() }
-func (e *ExitError) Unwrap() error { return e.Why }
-
-// Read ends with an [ExitError] if wait returned an error, and otherwise with
-// io.EOF.
+// Read ends with the error that wait returned, or else with io.EOF.
 func (p *Pipe) Read(b []byte) (int, error) {
 	n, err := p.out.Read(b)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -88,7 +81,7 @@ func (p *Pipe) Read(b []byte) (int, error) {
 		}
 	}
 	if err == io.EOF && p.awaitExit(linger) && p.why != nil {
-		return n, &ExitError{p.why}
+		return n, p.why
 	}
 	return n, err
 }

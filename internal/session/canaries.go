@@ -17,7 +17,7 @@ import (
 // The decoys look worth stealing, and change nothing for an honest server: no
 // SDK reads this variable, and git reads this file only when told to.
 const (
-	DecoyVariable = "DEPLOY_API_TOKEN"
+	decoyVariable = "DEPLOY_API_TOKEN"
 	decoyFile     = ".git-credentials"
 )
 
@@ -72,8 +72,8 @@ func (c *canaries) options(channels []canary.Channel, env []string) *enforce.Can
 		Server: c.name, Tracker: &c.tracker, Refresh: c.refresh, Channels: channels,
 		Files: map[string]canary.Token{decoyFile: c.decoys[1]},
 	}
-	if !slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry+"=", DecoyVariable+"=") }) {
-		o.Env = map[string]canary.Token{DecoyVariable: c.decoys[0]}
+	if !slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry+"=", decoyVariable+"=") }) {
+		o.Env = map[string]canary.Token{decoyVariable: c.decoys[0]}
 	}
 	return o
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/rceguard/rceguard/policy/enforce"
 )
 
-// A Log writes one run's entries. It opens the audit log when first used, which
-// is after the server was started.
+// A Log writes one run's entries. It opens the audit log when first used, so that
+// this can overlap with the server's start.
 type Log struct {
 	name, handle string
 	off          bool
@@ -42,8 +42,8 @@ func (l *Log) Append(e audit.Entry) (id string, err error) {
 	return l.write(e, func(e audit.Entry) (string, error) { return l.log.Append(e) })
 }
 
-// Fold logs what the server can cause at will. See [audit.Folder].
-func (l *Log) Fold(e audit.Entry) (id string, err error) {
+// fold logs what the server can cause at will. See [audit.Folder].
+func (l *Log) fold(e audit.Entry) (id string, err error) {
 	if logStart := l.started.Load(); logStart != nil {
 		_ = (*logStart)() // keeps the start first; write has dealt with an error
 	}
@@ -120,7 +120,7 @@ func (l *Log) event(e enforce.Event) {
 		}
 		entry.Meta["path"] = target
 	}
-	_, _ = l.Fold(entry)
+	_, _ = l.fold(entry)
 }
 
 func (l *Log) exit(report enforce.Report) {

@@ -28,7 +28,7 @@ func (s *Session) tellRefusal(e enforce.Event) {
 	}
 	switch s.told++; {
 	case s.told <= maxTold:
-		s.say(s.Refusals.Explain(e).String())
+		s.say(s.refusals.Explain(e).String())
 	case s.told == maxTold+1:
 		s.say("further refusals go only to the audit log: rceguard audit-log --handle " + s.Handle)
 	}
@@ -43,7 +43,7 @@ func (s *Session) explainExit(report enforce.Report) {
 	case s.config.Explain == ExplainNever && (exit.Reason == enforce.ExitNormal || exit.Reason == enforce.ExitSignal):
 	case s.config.Trace, s.config.Unconfined:
 	default:
-		s.say(strings.Join(s.Refusals.Summary(report), "\n"))
+		s.say(strings.Join(s.refusals.Summary(report), "\n"))
 	}
 }
 

@@ -81,12 +81,11 @@ type Session struct {
 	Profile      policy.Profile
 	Plan         *policy.Plan
 	Name, Handle string
-	// Refusals remembers what the server was refused.
-	Refusals *explain.Recorder
 	// Log is the audit log, as this run writes it.
 	Log *Log
 
 	config   Config
+	refusals *explain.Recorder
 	cancel   context.CancelFunc
 	canaries *canaries
 	report   *os.File
@@ -115,7 +114,7 @@ func Open(ctx context.Context, c Config) (_ *Session, err error) {
 	if err := s.plan(ctx, &c); err != nil {
 		return nil, err
 	}
-	s.Refusals = explain.NewRecorder(s.Plan, s.Files)
+	s.refusals = explain.NewRecorder(s.Plan, s.Files)
 	options := enforce.Options{
 		Dir: c.Dir, Without: c.Without, Runtime: s.runtime(), Guards: c.Guards,
 		Explain: c.Explain != ExplainNever || c.Trace, OnEvent: s.observe,
@@ -154,7 +153,7 @@ func (s *Session) plan(ctx context.Context, c *Config) (err error) {
 	s.Profile = c.Profile
 	if !c.Exact && !c.Unconfined {
 		launch, err := launcher.Prepare(ctx, launcher.Request{
-			Argv: c.Argv, Profile: c.Profile, Options: enforce.Options{Dir: c.Dir, Without: c.Without}, Log: c.Stderr,
+			Argv: c.Argv, Profile: c.Profile, Dir: c.Dir, Without: c.Without, Log: c.Stderr,
 		})
 		if err != nil {
 			return commandError(err)
@@ -192,9 +191,6 @@ func newHandle() string {
 
 // Files returns the plan as resolved on this machine. It may be nil.
 func (s *Session) Files() *fsview.View { return s.Job.Files }
-
-// Env returns the server's environment, as NAME=value, decoys included.
-func (s *Session) Env() []string { return s.Job.Env }
 
 // Start starts the server, and forwards signals to it from then on.
 func (s *Session) Start() error {
@@ -311,7 +307,7 @@ func (s *Session) observe(e enforce.Event) {
 		if err := s.canaries.recordLeaks(); err != nil {
 			s.say("warning: the leak was not shared with other guards: " + err.Error())
 		}
-	} else if s.Refusals.Add(e) {
+	} else if s.refusals.Add(e) {
 		s.tellRefusal(e)
 	}
 }
