@@ -33,7 +33,7 @@ it registers. With none, that is tier LOW with no files, hosts or variables.
 		Args: cobra.NoArgs,
 	}
 	grants := addGrantFlags(cmd)
-	config := serve.Config{Version: buildVersion()}
+	var config serve.Config
 	cmd.Flags().BoolVar(&config.RequireAudit, "require-audit", false, "refuse a call that cannot be logged")
 	list := cmd.Flags().Bool("list", false, "list the registrations and canary chains, and exit")
 	forget := cmd.Flags().StringArray("forget", nil, "remove the registration or canary chain `ID`, and exit")
@@ -55,7 +55,7 @@ it registers. With none, that is tier LOW with no files, hosts or variables.
 		if config.Ceiling, err = ceiling.New(profile); err != nil {
 			return grants.blame(err)
 		}
-		config.Stderr = cmd.ErrOrStderr()
+		config.Stderr, config.Version = cmd.ErrOrStderr(), buildVersion()
 		server, err := serve.New(config)
 		if err != nil {
 			return err

@@ -31,8 +31,10 @@ var presets = []preset{
 }
 
 func (l *launch) applyPreset() error {
+	script, program, args := l.server()
 	for _, p := range presets {
-		if args, ok := l.runs(p); ok {
+		// Any package can call its program mcp-server-memory, so go by where it lies.
+		if p.npm != "" && strings.Contains(script, "/node_modules/"+p.npm+"/") || p.python != "" && program == p.python {
 			l.preset = p.name
 			if err := p.apply(l, args); err != nil {
 				return fmt.Errorf("the %s preset: %w", p.name, err)
@@ -43,27 +45,22 @@ func (l *launch) applyPreset() error {
 	return nil
 }
 
-// runs reports whether the command is p's server, and with which arguments.
-func (l *launch) runs(p preset) (args []string, ok bool) {
-	name, args := filepath.Base(l.Argv[0]), l.Argv[1:]
-	if p.python != "" {
-		if strings.HasPrefix(name, "python") && len(args) > 1 && args[0] == "-m" {
-			name, args = strings.ReplaceAll(args[1], "_", "-"), args[2:]
-		}
-		return args, name == p.python
-	}
-	// Any package can call its program mcp-server-memory, so go by where it lies.
-	var script string
+// server returns what the command runs: the real path of its script if that may
+// be an npm package's, its name as a Python program, and its own arguments.
+func (l *launch) server() (script, program string, args []string) {
+	program, args = filepath.Base(l.Argv[0]), l.Argv[1:]
 	switch {
-	case (name == "node" || name == "bun") && len(args) > 0:
+	case strings.HasPrefix(program, "python") && len(args) > 1 && args[0] == "-m":
+		return "", strings.ReplaceAll(args[1], "_", "-"), args[2:]
+	case (program == "node" || program == "bun") && len(args) > 0:
 		script, args = l.abs(args[0]), args[1:]
-	case strings.HasPrefix(name, "mcp-server-"):
+	case strings.HasPrefix(program, "mcp-server-"):
 		script, _ = install.LookPath(l.Argv[0], l.Dir, os.Getenv("PATH"))
 	default:
-		return nil, false
+		return "", program, args
 	}
-	real, _ := filepath.EvalSymlinks(script)
-	return args, strings.Contains(real, "/node_modules/"+p.npm+"/")
+	script, _ = filepath.EvalSymlinks(script)
+	return script, program, args
 }
 
 // filesystemPreset grants the directories that the server is told to serve.

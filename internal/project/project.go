@@ -104,10 +104,7 @@ func repositoriesIn(dir string) (found []string) {
 }
 
 func subdirectories(dir string) (names []string) {
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil
-	}
-	entries, _ := os.ReadDir(dir)
+	entries, _ := os.ReadDir(dir) // opens only a directory, so a FIFO cannot hold it up
 	for _, entry := range entries {
 		if name := entry.Name(); entry.IsDir() && name[0] != '.' && name != "node_modules" {
 			names = append(names, name)

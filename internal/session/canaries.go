@@ -2,7 +2,6 @@ package session
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,36 +34,41 @@ type canaries struct {
 
 // openCanaries finds the server's decoys, or issues them on its first start.
 // Reusing them spares later starts a write to the store.
-func openCanaries(name, handle string) (*canaries, error) {
+func openCanaries(name, handle string) (_ *canaries, err error) {
 	c := &canaries{name: name, handle: handle}
-	var err error
 	if c.store, err = store.Open(); err != nil {
-		return nil, fmt.Errorf("canaries: %w", err)
+		return nil, err
 	}
+	if c.watcher, err = c.store.Watch(); err != nil {
+		return nil, err
+	}
+	c.watcher.Changed() // so that refresh does not read the same again
 	tokens, err := c.store.Tokens()
-	if err != nil {
-		return nil, fmt.Errorf("canaries: %w", err)
+	if err == nil {
+		err = c.findDecoys(tokens)
 	}
+	if err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	c.track(tokens)
+	return c, nil
+}
+
+func (c *canaries) findDecoys(tokens []store.Token) error {
 	for _, t := range tokens {
-		if t.ChainID == "" && t.ServerID == name && len(c.decoys) < 2 {
+		if t.ChainID == "" && t.ServerID == c.name && len(c.decoys) < 2 {
 			c.decoys = append(c.decoys, canary.Token(t.Value))
 		}
 	}
 	var issued []store.Token
 	for len(c.decoys) < 2 {
 		token := canary.Issue()
-		c.decoys, issued = append(c.decoys, token), append(issued, store.Token{Value: string(token), ServerID: name, Handle: handle})
+		c.decoys, issued = append(c.decoys, token), append(issued, store.Token{Value: string(token), ServerID: c.name, Handle: c.handle})
 	}
-	if issued != nil {
-		err = c.store.AddTokens(issued...)
+	if issued == nil {
+		return nil
 	}
-	if err == nil {
-		c.watcher, err = c.store.Watch()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("canaries: %w", err)
-	}
-	return c, nil
+	return c.store.AddTokens(issued...)
 }
 
 func (c *canaries) options(channels []canary.Channel, env []string) *enforce.Canaries {
@@ -89,6 +93,10 @@ func (c *canaries) refresh() {
 	if err != nil {
 		c.watcher.Retry()
 	}
+	c.track(tokens)
+}
+
+func (c *canaries) track(tokens []store.Token) {
 	var chains []canary.Chain
 	for _, t := range tokens {
 		if chain := t.Chain(); !slices.Contains(c.decoys, chain.Token) && chain.Token.Validate() == nil {

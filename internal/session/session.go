@@ -121,7 +121,7 @@ func Open(ctx context.Context, c Config) (_ *Session, err error) {
 	}
 	if len(c.Canaries) > 0 {
 		if s.canaries, err = openCanaries(s.Name, s.Handle); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("canaries: %w", err)
 		}
 		options.Canaries = s.canaries.options(c.Canaries, s.Plan.Profile.Env)
 	}
