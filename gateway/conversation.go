@@ -34,6 +34,17 @@ type conversation struct {
 	relay *relay.Relay
 }
 
+// A request is what must be remembered to answer one, or to judge its reply.
+type request struct {
+	// name is the tool's, or for any other request the method.
+	name string
+	// toolResult is set if the answer is the result of a tool.
+	toolResult bool
+	// stateless is set from revision 2026-07-28, in which results have a type.
+	stateless bool
+	page      page
+}
+
 // Prepare lists the server's tools before a call, if the gateway has no current
 // definition to judge it by. Clients do call from a list that they cached.
 func (c *conversation) Prepare(m *relay.Message) func() {

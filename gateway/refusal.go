@@ -50,17 +50,6 @@ func (r *Refusal) Error() string {
 	return text
 }
 
-// A request is what must be remembered to answer one, or to judge its reply.
-type request struct {
-	// name is the tool's, or for any other request the method.
-	name string
-	// toolResult is set if the answer is the result of a tool.
-	toolResult bool
-	// stateless is set from revision 2026-07-28, in which results have a type.
-	stateless bool
-	page      page
-}
-
 // reply returns the message that tells the sender of a request about r.
 func (r *Refusal) reply(id rawjson.Value, to request) []byte {
 	if !to.toolResult {

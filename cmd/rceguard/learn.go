@@ -60,8 +60,7 @@ and --output to learn over several runs.`,
 		say := func(text string) { term.Lines(cmd.ErrOrStderr(), "rceguard: ", term.Escape(text)) }
 		say("learning: the server is trusted for this run, and only credential stores and sockets are closed to it")
 
-		server.Box.Cmd.Stdin, server.Box.Cmd.Stdout = cmd.InOrStdin(), cmd.OutOrStdout()
-		status, err := server.Run()
+		status, err := runAttached(cmd, server)
 		if err != nil || !server.Ran() {
 			return withStatus(status, err)
 		}

@@ -41,7 +41,13 @@ programs that you grant.`,
 	}
 	root.SetVersionTemplate("rceguard {{.Version}}\n")
 	root.SetFlagErrorFunc(flagError)
-	root.AddCommand(commands()...)
+	// Help lists them in this order.
+	root.AddCommand(
+		newRunCommand(), newLearnCommand(), newPolicyCommand(), newPlatformCommand(),
+		newGatewayCommand(), newToolsCommand(), newApproveCommand(), newOverrideCommand(),
+		newWrapCommand(), newUnwrapCommand(), newScanConfigCommand(), newScanCVECommand(),
+		newAuditLogCommand(), newServeCommand(),
+	)
 	return root
 }
 

@@ -31,7 +31,7 @@ a file could not be read.`,
 	complete(cmd, "fail-on", "low", "medium", "high", "critical")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		locations, err := configLocations(args)
+		locations, err := clientconfig.Locations(args)
 		if err != nil {
 			return err
 		}
@@ -67,16 +67,4 @@ a file could not be read.`,
 		return errors.Join(append(unread, err)...)
 	}
 	return cmd
-}
-
-// configLocations returns the files that were named, or else those that exist.
-func configLocations(paths []string) ([]clientconfig.Location, error) {
-	if len(paths) == 0 {
-		return clientconfig.Find()
-	}
-	var locations []clientconfig.Location
-	for _, path := range paths {
-		locations = append(locations, clientconfig.Locate(path))
-	}
-	return clientconfig.Distinct(locations), nil
 }

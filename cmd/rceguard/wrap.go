@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -22,9 +21,6 @@ server starts through "rceguard gateway". Each gets a profile of its own, seeded
 from its arguments and variables. The changes are shown first.`,
 	}
 	rewriteConfigs(cmd, "wrapped", func(f *clientconfig.File, servers []*clientconfig.Server) (*wrap.Plan, error) {
-		if runtime.GOOS == "windows" {
-			return nil, errors.New("servers cannot be confined on Windows, so a wrapped one would not start")
-		}
 		binary, err := wrap.Binary()
 		if err != nil {
 			return nil, err
@@ -56,7 +52,7 @@ func rewriteConfigs(cmd *cobra.Command, done string, makePlan planner) {
 	cmd.MarkFlagsMutuallyExclusive("yes", "dry-run")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		locations, err := configLocations(args)
+		locations, err := clientconfig.Locations(args)
 		if err != nil {
 			return err
 		}

@@ -46,6 +46,19 @@ var projectFiles = [...]struct{ name, client string }{
 	{".codex/config.toml", Codex},
 }
 
+// Locations returns the files at paths or, if there are none, those that [Find]
+// does. Each file comes once.
+func Locations(paths []string) ([]Location, error) {
+	if len(paths) == 0 {
+		return Find()
+	}
+	var locs []Location
+	for _, path := range paths {
+		locs = append(locs, Locate(path))
+	}
+	return distinct(locs), nil
+}
+
 // Find returns the configurations that exist for this user and for the project
 // in the working directory.
 func Find() ([]Location, error) {
@@ -57,7 +70,7 @@ func Find() ([]Location, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Distinct(slices.DeleteFunc(candidates(runtime.GOOS, home, dir, os.Getenv), func(loc Location) bool {
+	return distinct(slices.DeleteFunc(candidates(runtime.GOOS, home, dir, os.Getenv), func(loc Location) bool {
 		// A file that cannot be looked at is kept, for Read to report. A FIFO
 		// in someone else's project would make Read wait for ever.
 		info, err := os.Stat(loc.Path)
@@ -65,8 +78,8 @@ func Find() ([]Location, error) {
 	})), nil
 }
 
-// Distinct drops the locations that lead to the same file as an earlier one.
-func Distinct(locs []Location) []Location {
+// distinct drops the locations that lead to the same file as an earlier one.
+func distinct(locs []Location) []Location {
 	var seen []fs.FileInfo
 	return slices.DeleteFunc(locs, func(loc Location) bool {
 		info, _ := os.Stat(loc.Path)

@@ -1,5 +1,6 @@
 // Package project finds the files of a project that run later, outside the
-// sandbox, and so must stay unwritable inside a writable grant.
+// sandbox, and so must stay unwritable inside a writable grant. The cache of
+// servers' code is such a place too.
 package project
 
 import (

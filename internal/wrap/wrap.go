@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -214,6 +215,9 @@ func (p *Plan) Apply() (backup string, err error) {
 
 // Binary returns an absolute path to this program that is likely to last.
 func Binary() (string, error) {
+	if runtime.GOOS == "windows" {
+		return "", errors.New("servers cannot be confined on Windows, so a wrapped one would not start")
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
