@@ -37,7 +37,7 @@ The layers are ` + joinLayers(layers) + ".",
 		Example: `  rceguard gateway --name notes --write ~/notes -- node server.js
   rceguard gateway --name github --profile github.json --monitor -- npx -y some-server`,
 	}
-	flags := addServerFlags(cmd)
+	flags := addServerFlags(cmd).withExplain(cmd)
 	var checks gateway.Config
 	f := cmd.Flags()
 	disable := f.StringSlice("disable", nil, "switch `LAYER` off")

@@ -37,7 +37,6 @@ and --output to learn over several runs.`,
 	}
 	output := cmd.Flags().String("output", "profile.json", "write the profile to `FILE`")
 	flags := addServerFlags(cmd)
-	_ = cmd.Flags().MarkHidden("explain")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		config, err := flags.config(cmd, args)

@@ -15,11 +15,11 @@ import (
 
 func newPolicyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "policy FILE [flags] [-- COMMAND [ARG...]]",
+		Use:   "policy [FILE] [flags] [-- COMMAND [ARG...]]",
 		Short: "Check a profile, and print what the kernel would be given",
 		Long: `Check a profile, and print its plan: the resolved profile, its fingerprint, the
 Landlock ruleset, the Seatbelt text, the cgroup limits and the egress allowlist.
-Nothing is run. Grant flags add to the profile, as they do for run.
+Nothing is run. The grant flags are those of run, and FILE is short for --profile.
 
 The formats oci and compose are for gVisor, and take the COMMAND to run.`,
 		Example: `  rceguard policy server.json
@@ -29,7 +29,6 @@ The formats oci and compose are for gVisor, and take the COMMAND to run.`,
 	format := cmd.Flags().String("format", "json", "print `FORMAT`: json, sb (for sandbox-exec), oci or compose")
 	cgroupName := cmd.Flags().String("cgroup-name", "", "check `NAME` as a cgroup's name, and print it with the plan")
 	grants := addGrantFlags(cmd)
-	_ = cmd.Flags().MarkHidden("profile")
 	formats := []string{"json", "sb", "oci", "compose"}
 	complete(cmd, "format", formats...)
 

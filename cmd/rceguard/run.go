@@ -23,7 +23,7 @@ Grant flags repeat, and add to the profile.`,
 		Example: `  rceguard run --write ~/notes -- node server.js
   rceguard run --profile github.json --env GITHUB_TOKEN -- npx -y some-server`,
 	}
-	flags := addServerFlags(cmd)
+	flags := addServerFlags(cmd).withExplain(cmd)
 	canaries := cmd.Flags().Bool("canary", false, "plant decoy secrets, and report leaks of any guard's canary tokens")
 	handle := cmd.Flags().String("handle", "", "run the server that \"rceguard serve\" registered as `HANDLE`")
 

@@ -20,27 +20,36 @@ type serverFlags struct {
 	session session.Config
 }
 
-var promises = []enforce.Promise{enforce.Files, enforce.Network, enforce.Processes, enforce.Memory, enforce.CPU}
+var (
+	promises     = []enforce.Promise{enforce.Files, enforce.Network, enforce.Processes, enforce.Memory, enforce.CPU}
+	explainModes = []session.Explain{session.ExplainAuto, session.ExplainAlways, session.ExplainNever}
+)
 
 // addServerFlags adds the grants and the flags that go with them. The first
 // argument that is no flag starts the server's command.
 func addServerFlags(cmd *cobra.Command) *serverFlags {
-	s := &serverFlags{grantFlags: addGrantFlags(cmd)}
+	s := &serverFlags{grantFlags: addGrantFlags(cmd), session: session.Config{Explain: session.ExplainAuto}}
 	f, c := cmd.Flags(), &s.session
 	f.SetInterspersed(false)
 	cmd.DisableFlagsInUseLine = true
-	f.StringArrayVar(&s.without, "without", nil, "do not enforce `PROMISE`: files, network, processes, memory or cpu")
+	f.StringSliceVar(&s.without, "without", nil, "do not enforce `PROMISE`: files, network, processes, memory or cpu")
 	f.StringVar(&s.bpf, "bpf", "", "add the eBPF `GUARDS`, as root: all, cgroup or lsm")
 	f.Lookup("bpf").NoOptDefVal = "all"
 	f.StringVar(&c.Name, "name", "", "call the server `SERVER` in logs and stored state")
 	f.StringVar(&c.ReportFile, "report", "", "write how the server was confined, and why it ended, to `FILE`")
-	f.StringVar((*string)(&c.Explain), "explain", string(session.ExplainAuto), "`WHEN` to explain refusals: auto (on failure), always or never")
-	f.Lookup("explain").NoOptDefVal = string(session.ExplainAlways)
 	f.BoolVar(&c.RequireAudit, "require-audit", false, "stop if a decision cannot be logged")
 
 	complete(cmd, "without", promises...)
 	complete(cmd, "bpf", "all", bpf.Cgroup, bpf.LSM)
-	complete(cmd, "explain", session.ExplainAuto, session.ExplainAlways, session.ExplainNever)
+	return s
+}
+
+// withExplain adds --explain, which learn has no use for.
+func (s *serverFlags) withExplain(cmd *cobra.Command) *serverFlags {
+	f := cmd.Flags()
+	f.StringVar((*string)(&s.session.Explain), "explain", string(session.ExplainAuto), "`WHEN` to explain refusals: auto (on failure), always or never")
+	f.Lookup("explain").NoOptDefVal = string(session.ExplainAlways)
+	complete(cmd, "explain", explainModes...)
 	return s
 }
 
@@ -51,7 +60,7 @@ func (s *serverFlags) config(cmd *cobra.Command, argv []string) (session.Config,
 	if len(argv) == 0 {
 		return c, withHint(errors.New("no command to run"), "usage: %s", cmd.UseLine())
 	}
-	if !slices.Contains([]session.Explain{session.ExplainAuto, session.ExplainAlways, session.ExplainNever}, c.Explain) {
+	if !slices.Contains(explainModes, c.Explain) {
 		return c, fmt.Errorf("--explain: %q is not auto, always or never", c.Explain)
 	}
 	for _, name := range s.without {

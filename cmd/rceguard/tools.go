@@ -21,7 +21,7 @@ takes each to need and each argument to be. The profile's "tools" key corrects i
 No tool is called or pinned.`,
 		Example: `  rceguard tools --write ~/notes -- node server.js`,
 	}
-	flags := addServerFlags(cmd)
+	flags := addServerFlags(cmd).withExplain(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
