@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/testenv"
 	"github.com/rceguard/rceguard/internal/testregistry"
 	"github.com/rceguard/rceguard/policy"
@@ -243,7 +242,7 @@ func TestBunx(t *testing.T) {
 
 func TestUVRun(t *testing.T) {
 	u := newUser(t)
-	u.usePython(testregistry.PythonPackage{Name: "some-dep", Module: "name = 'dep'\ndef main(): import os; print(os.path.install.Exists('.env'))"},
+	u.usePython(testregistry.PythonPackage{Name: "some-dep", Module: "name = 'dep'\ndef main(): import os; print(os.path.exists('.env'))"},
 		testregistry.PythonPackage{Name: "mcp", Module: "def main(): import runpy, sys; runpy.run_path(sys.argv[2])"})
 	none := policy.Profile{}
 
