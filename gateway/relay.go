@@ -37,7 +37,7 @@ func (g *Gateway) Start(ctx context.Context, cmd *exec.Cmd) (io.ReadWriteCloser,
 	}
 	cmd.Stdin, cmd.Stdout = server.Stdin, server.Stdout
 	if cmd.WaitDelay == 0 {
-		cmd.WaitDelay = killAfter
+		cmd.WaitDelay = serverpipe.KillAfter
 	}
 	if err := cmd.Start(); err != nil {
 		server.Release()
@@ -50,7 +50,7 @@ func (g *Gateway) Start(ctx context.Context, cmd *exec.Cmd) (io.ReadWriteCloser,
 		return nil
 	}, func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
-		time.AfterFunc(killAfter, func() { _ = cmd.Process.Kill() })
+		time.AfterFunc(serverpipe.KillAfter, func() { _ = cmd.Process.Kill() })
 	})
 
 	requests, toGateway := io.Pipe()
@@ -68,9 +68,6 @@ func (g *Gateway) Start(ctx context.Context, cmd *exec.Cmd) (io.ReadWriteCloser,
 	})
 	return conn, nil
 }
-
-// killAfter is how long a server has to obey SIGTERM.
-const killAfter = 2 * time.Second
 
 type connection struct {
 	*io.PipeReader

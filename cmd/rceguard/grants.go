@@ -98,13 +98,7 @@ func (g *grantFlags) profile() (policy.Profile, error) {
 	override(&p.CPUMs, added.CPUMs)
 	override(&p.TimeoutMs, added.TimeoutMs)
 
-	defaults := p.Tier.Defaults()
-	p.ReadOnly = grant.Extend(p.ReadOnly, defaults.ReadOnly, added.ReadOnly)
-	p.Writable = grant.Extend(p.Writable, defaults.Writable, added.Writable)
-	p.Deny = grant.Extend(p.Deny, defaults.Deny, added.Deny)
-	p.Exec = grant.Extend(p.Exec, defaults.Exec, added.Exec)
-	p.UnixSockets = grant.Extend(p.UnixSockets, defaults.UnixSockets, added.UnixSockets)
-	p.Egress = grant.Extend(p.Egress, defaults.Egress, added.Egress)
+	grant.Extend(&p, added)
 	p.Env = job.Merge(p.Env, added.Env)
 	return p, nil
 }

@@ -2,6 +2,7 @@ package ceiling
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rceguard/rceguard/egress"
+	"github.com/rceguard/rceguard/internal/proxy"
 )
 
 // anyPublic is what audit-only mode lets through.
@@ -28,7 +30,10 @@ func (c *Ceiling) CheckEgress(list *egress.Allowlist, mode egress.Mode) error {
 	if mode == egress.AuditOnly && !slices.Contains(top, anyPublic) {
 		errs = append(errs, exceeded("egressMode", "audit-only, which lets any public host through,"))
 	}
-	own := ownAddresses()
+	own, err := proxy.InterfaceAddrs()
+	if err != nil {
+		return fmt.Errorf("list this machine's addresses, which no wildcard covers: %w", err)
+	}
 	for _, entry := range list.Entries() {
 		if !slices.ContainsFunc(top, func(wider string) bool { return covers(wider, entry, own) }) {
 			errs = append(errs, exceeded("egressAllowlist", "%q", entry))
@@ -79,16 +84,4 @@ func covers(wider, entry string, own []netip.Addr) bool {
 func splitEntry(entry string) (host, port string) {
 	host, port, _ = net.SplitHostPort(entry)
 	return host, port
-}
-
-// ownAddresses returns this machine's addresses, which no wildcard reaches.
-func ownAddresses() []netip.Addr {
-	addrs, _ := net.InterfaceAddrs()
-	var own []netip.Addr
-	for _, a := range addrs {
-		if p, err := netip.ParsePrefix(a.String()); err == nil {
-			own = append(own, p.Addr())
-		}
-	}
-	return own
 }

@@ -18,18 +18,36 @@ func Flag(key string) string {
 	}[key]
 }
 
-// Extend returns a profile's list with grants added. A list that is present
-// replaces the tier's default, so one that was absent starts from defaults.
-func Extend(list, defaults, grants []string) []string {
-	if len(grants) > 0 && list == nil {
-		list = defaults
+// Extend adds the paths and hosts of added to p. A list that is present replaces
+// the tier's default, so one that was absent starts from that default.
+func Extend(p *policy.Profile, added policy.Profile) {
+	defaults := p.Tier.Defaults()
+	extend(&p.ReadOnly, defaults.ReadOnly, added.ReadOnly)
+	extend(&p.Writable, defaults.Writable, added.Writable)
+	extend(&p.Deny, defaults.Deny, added.Deny)
+	extend(&p.UnixSockets, defaults.UnixSockets, added.UnixSockets)
+	extend(&p.Egress, defaults.Egress, added.Egress)
+	if len(added.Exec) == 0 {
+		return
+	}
+	// The default for programs narrows with what may be read. A fault in those
+	// lists is left for the caller's own Synthesize.
+	var programs []string
+	if plan, err := policy.Synthesize(policy.Profile{Tier: p.Tier, ReadOnly: p.ReadOnly, Deny: p.Deny}); err == nil {
+		programs = plan.Profile.Exec
+	}
+	extend(&p.Exec, programs, added.Exec)
+}
+
+func extend(list *[]string, defaults, grants []string) {
+	if len(grants) > 0 && *list == nil {
+		*list = defaults
 	}
 	for _, grant := range grants {
-		if !slices.Contains(list, grant) {
-			list = append(slices.Clip(list), grant)
+		if !slices.Contains(*list, grant) {
+			*list = append(slices.Clip(*list), grant)
 		}
 	}
-	return list
 }
 
 // Nameable reports whether a profile can hold the path p.

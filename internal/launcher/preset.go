@@ -12,6 +12,7 @@ import (
 	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/internal/paths"
+	"github.com/rceguard/rceguard/policy"
 )
 
 // A preset fills in what a well-known server needs. Like a tier, it supplies
@@ -88,7 +89,7 @@ func (l *launch) allowWriting(dir string) {
 	}
 	if !paths.BeneathAny(l.Profile.Deny, dir) {
 		l.say("the %s preset grants --write %s", l.preset, dir)
-		l.Profile.Writable = grant.Extend(l.Profile.Writable, nil, []string{dir})
+		grant.Extend(&l.Profile, policy.Profile{Writable: []string{dir}})
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rceguard/rceguard/internal/grant"
 	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/paths"
+	"github.com/rceguard/rceguard/policy"
 )
 
 // pythonDefaultIndex is where pip and uv look unless told otherwise. It keeps
@@ -87,7 +88,7 @@ func (l *launch) startPython(tree, name string, args []string) error {
 	if (name == "mcp" || name == "fastmcp") && len(args) > 1 && args[0] == "run" {
 		script, _, _ := strings.Cut(args[1], ":")
 		if found, err := install.Find(python, []string{script}, l.Dir, ""); err == nil {
-			l.Profile.ReadOnly = grant.Extend(l.Profile.ReadOnly, l.Profile.Tier.Defaults().ReadOnly, found.Read)
+			grant.Extend(&l.Profile, policy.Profile{ReadOnly: found.Read})
 		}
 	}
 	return nil

@@ -114,10 +114,7 @@ func (d *draft) addPaths() error {
 	read := d.lacking(view, enforce.EventRead, landlock.ReadFile)
 	read = fold(slices.DeleteFunc(read, func(p string) bool { return paths.BeneathAny(write, p) }))
 
-	defaults := d.Profile.Tier.Defaults()
-	d.Profile.Exec = grant.Extend(d.Profile.Exec, defaults.Exec, exec)
-	d.Profile.Writable = grant.Extend(d.Profile.Writable, defaults.Writable, write)
-	d.Profile.ReadOnly = grant.Extend(d.Profile.ReadOnly, defaults.ReadOnly, read)
+	grant.Extend(&d.Profile, policy.Profile{Exec: exec, Writable: write, ReadOnly: read})
 	d.guard(enforce.EventWrite, write)
 	d.guard(enforce.EventRead, read)
 	for _, p := range exec {
@@ -186,7 +183,7 @@ func (d *draft) guard(kind enforce.EventKind, grants []string) {
 			}
 			wide = true
 			if _, err := os.Lstat(s.Path); err == nil {
-				d.Profile.Deny = grant.Extend(d.Profile.Deny, nil, allBut(s.Path, realGrants(d.run.Given)))
+				grant.Extend(&d.Profile, policy.Profile{Deny: allBut(s.Path, realGrants(d.run.Given))})
 			}
 		}
 		if wide {
@@ -207,7 +204,7 @@ func (d *draft) addHosts() {
 			entries = append(entries, entry)
 		}
 	}
-	d.Profile.Egress = grant.Extend(d.Profile.Egress, d.Profile.Tier.Defaults().Egress, entries)
+	grant.Extend(&d.Profile, policy.Profile{Egress: entries})
 }
 
 // addLimits sets the limits from the peaks. One that this machine could only

@@ -37,7 +37,7 @@ func newHost() *host {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
 		upstream: func(u *url.URL) (*url.URL, error) { return upstream()(u) },
-		ownAddrs: cached(interfaceAddrs),
+		ownAddrs: cached(InterfaceAddrs),
 		namesOf: func(addr netip.Addr) []string {
 			names, _ := hosts()
 			return names[addr]
@@ -76,7 +76,8 @@ func lookup(ctx context.Context, name string) ([]netip.Addr, error) {
 	return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
 }
 
-func interfaceAddrs() ([]netip.Addr, error) {
+// InterfaceAddrs returns this machine's addresses, which no wildcard reaches.
+func InterfaceAddrs() ([]netip.Addr, error) {
 	all, err := net.InterfaceAddrs()
 	var addrs []netip.Addr
 	for _, a := range all {

@@ -13,6 +13,8 @@ import (
 const (
 	// grace is how long a server has to exit once its input is closed.
 	grace = 2 * time.Second
+	// KillAfter is how long it then has to obey SIGTERM.
+	KillAfter = 2 * time.Second
 	// linger is how far apart its exit and the end of its output may be.
 	linger = time.Second
 )

@@ -16,9 +16,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
-	"strings"
 	"syscall"
 	"time"
 
@@ -27,7 +25,6 @@ import (
 	"github.com/rceguard/rceguard/internal/fsview"
 	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/internal/launcher"
-	"github.com/rceguard/rceguard/internal/secrets"
 	"github.com/rceguard/rceguard/internal/term"
 	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce"
@@ -98,7 +95,7 @@ func Open(ctx context.Context, c Config) (_ *Session, err error) {
 	if len(c.Argv) == 0 {
 		return nil, errors.New("no command to run")
 	}
-	s := &Session{config: c, Name: cmp.Or(c.Name, defaultName(c.Argv)), Handle: c.Handle}
+	s := &Session{config: c, Name: cmp.Or(c.Name, DefaultName(c.Argv)), Handle: c.Handle}
 	if s.Handle == "" {
 		s.Handle = newHandle()
 	}
@@ -170,17 +167,6 @@ func (s *Session) plan(ctx context.Context, c *Config) (err error) {
 		}
 	}
 	return nil
-}
-
-// defaultName names a server after its program and first operand.
-func defaultName(argv []string) string {
-	// Redact first: a URL's password is no longer known for one in its last part.
-	argv = secrets.RedactArgs(argv[:min(len(argv), 2)])
-	name := filepath.Base(argv[0])
-	if len(argv) > 1 && !strings.HasPrefix(argv[1], "-") {
-		name += " " + filepath.Base(argv[1])
-	}
-	return name
 }
 
 func newHandle() string {

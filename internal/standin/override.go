@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/rceguard/rceguard/audit"
 	"github.com/rceguard/rceguard/internal/fsview"
+	"github.com/rceguard/rceguard/internal/grant"
 	"github.com/rceguard/rceguard/internal/store"
 	"github.com/rceguard/rceguard/internal/term"
 	"github.com/rceguard/rceguard/policy"
@@ -58,7 +58,7 @@ func widen(p policy.Profile, overrides []store.Override, stderr io.Writer) polic
 		if !NeedsGrant(o) || o.Expired(time.Now()) {
 			continue
 		}
-		wider, err := grant(p, o)
+		wider, err := with(p, o)
 		if err != nil {
 			term.Lines(stderr, "rceguard: ", fmt.Sprintf("warning: override %s is not granted in the sandbox: %v", o.ID, err))
 			continue
@@ -68,21 +68,14 @@ func widen(p policy.Profile, overrides []store.Override, stderr io.Writer) polic
 	return p
 }
 
-// grant returns p with o's subject added to what p already allows.
-func grant(p policy.Profile, o store.Override) (policy.Profile, error) {
+// with returns p with o's subject added to what p already allows.
+func with(p policy.Profile, o store.Override) (policy.Profile, error) {
 	if err := Ungrantable(o); err != nil {
 		return p, err
 	}
-	list := grantList(&p, o.Rule)
-	if *list == nil {
-		// The tier's own list may be wider than what it comes to in this profile.
-		plan, err := policy.Synthesize(p)
-		if err != nil {
-			return p, err
-		}
-		*list = *grantList(&plan.Profile, o.Rule)
-	}
-	*list = append(slices.Clone(*list), o.Subject)
+	var added policy.Profile
+	*grantList(&added, o.Rule) = []string{o.Subject}
+	grant.Extend(&p, added)
 	_, err := policy.Synthesize(p) // The profile may deny it by now.
 	return p, err
 }

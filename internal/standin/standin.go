@@ -6,15 +6,11 @@ package standin
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rceguard/rceguard/canary"
 	"github.com/rceguard/rceguard/gateway"
@@ -26,9 +22,6 @@ import (
 	"github.com/rceguard/rceguard/policy"
 )
 
-// killAfter is how long a server has to obey SIGTERM.
-const killAfter = 2 * time.Second
-
 // A StandIn is one server and its gateway.
 type StandIn struct {
 	Gateway *gateway.Gateway
@@ -39,7 +32,7 @@ type StandIn struct {
 // g. open is [session.Open], with the caller's way of reporting its errors. The
 // caller must close the StandIn.
 func Open(s session.Config, g gateway.Config, open func(session.Config) (*session.Session, error)) (_ *StandIn, err error) {
-	s.Name = cmp.Or(s.Name, defaultName(s.Argv))
+	s.Name = cmp.Or(s.Name, session.DefaultName(s.Argv))
 	if !slices.Contains(g.Disable, gateway.Canaries) {
 		// The gateway itself watches the server's output.
 		s.Canaries = []canary.Channel{canary.FSWrite, canary.NetworkEgress}
@@ -88,28 +81,6 @@ func Open(s session.Config, g gateway.Config, open func(session.Config) (*sessio
 	return &StandIn{checks, server}, nil
 }
 
-// defaultName keeps apart servers that share a program, such as npx, or the name
-// of a script, since each has pins and overrides of its own. It looks at no
-// file: a server that could change its name by making one would shed its pins.
-func defaultName(argv []string) string {
-	name, whole := filepath.Base(argv[0]), slices.Clone(argv)
-	if i := slices.IndexFunc(argv[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }); i >= 0 {
-		name += "-" + filepath.Base(secrets.RedactArgs(argv)[1+i])
-	}
-	for i, arg := range whole {
-		if looksLikePath(arg) && (i > 0 || filepath.Base(arg) != arg) { // a bare program is found on PATH
-			whole[i], _ = filepath.Abs(arg)
-		}
-	}
-	sum := sha256.Sum256([]byte(strings.Join(whole, "\x00")))
-	return fmt.Sprintf("%.40s-%x", name, sum[:4])
-}
-
-// looksLikePath tells server.js and dist/main from a flag, a package or a URL.
-func looksLikePath(arg string) bool {
-	return strings.ContainsAny(arg, `./\`) && arg[0] != '-' && !strings.ContainsAny(arg, "@=:")
-}
-
 // Run starts the server and relays between it and client until it has ended. It
 // returns the status that the program should exit with.
 func (s *StandIn) Run(ctx context.Context, client io.ReadWriter) (status int, err error) {
@@ -125,7 +96,7 @@ func (s *StandIn) Run(ctx context.Context, client io.ReadWriter) (status int, er
 	pipe.Started(func() error {
 		status, err = s.session.Wait()
 		return errors.New("the server ended: " + s.session.Ending())
-	}, func() { s.session.Stop(killAfter) })
+	}, func() { s.session.Stop(serverpipe.KillAfter) })
 
 	// Whichever side went away, what counts is how the server then ends.
 	_ = s.Gateway.Relay(ctx, client, pipe)

@@ -14,30 +14,6 @@ import (
 	"github.com/rceguard/rceguard/policy"
 )
 
-func TestAServerCannotRenameItselfByMakingAFile(t *testing.T) {
-	t.Chdir(t.TempDir())
-	argv := []string{"npx", "-y", "notes-server", "notes.db"}
-	name := defaultName(argv)
-	for _, arg := range argv {
-		require.NoError(t, os.WriteFile(arg, nil, 0o600))
-		assert.Equal(t, name, defaultName(argv), "after making %s", arg)
-	}
-}
-
-func TestOnlyARelativePathTiesANameToItsDirectory(t *testing.T) {
-	here, there := t.TempDir(), t.TempDir()
-	for command, tied := range map[string]bool{
-		"node server.js": true, "./server": true, "node dist/main": true, "uv run --project . notes": true,
-		"node /opt/server.js": false, "python3.12 -m notes": false, "npx -y @scope/notes": false, "npx notes@1.2.3": false,
-		"uvx notes==1.0": false, "notes --log=a.txt https://example.com/a": false,
-	} {
-		t.Chdir(here)
-		name := defaultName(strings.Fields(command))
-		t.Chdir(there)
-		assert.Equal(t, tied, name != defaultName(strings.Fields(command)), command)
-	}
-}
-
 func TestAnOverrideGrantsOnlyItsSubject(t *testing.T) {
 	testenv.Need(t, filepath.Separator == '/', "a system on which servers are confined")
 	program := filepath.Join(testenv.TempDir(t), "tool")

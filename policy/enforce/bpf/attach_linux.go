@@ -13,6 +13,7 @@ import (
 	"github.com/rceguard/rceguard/egress"
 	"github.com/rceguard/rceguard/internal/bpfguard"
 	"github.com/rceguard/rceguard/internal/job"
+	"github.com/rceguard/rceguard/internal/proxy"
 )
 
 // resolveTime bounds the lookup of all the names in an allowlist.
@@ -87,7 +88,7 @@ func direct(list *egress.Allowlist, mode egress.Mode) (_ []bpfguard.Destination,
 			return nil, fmt.Errorf("without the network promise, names are resolved at the start: %w", err)
 		}
 	}
-	own, err := ownAddrs()
+	own, err := proxy.InterfaceAddrs()
 	if err != nil {
 		return nil, err
 	}
@@ -96,16 +97,6 @@ func direct(list *egress.Allowlist, mode egress.Mode) (_ []bpfguard.Destination,
 		reachable = append(reachable, nameServers()...)
 	}
 	return reachable, err
-}
-
-func ownAddrs() (own []netip.Addr, err error) {
-	addrs, err := net.InterfaceAddrs()
-	for _, a := range addrs {
-		if p, err := netip.ParsePrefix(a.String()); err == nil {
-			own = append(own, p.Addr())
-		}
-	}
-	return own, err
 }
 
 func nameServers() (servers []bpfguard.Destination) {
