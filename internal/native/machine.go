@@ -88,20 +88,29 @@ func probeNamespaces(userNS bool) error {
 	attr := namespaceAttr(userNS)
 	attr.Cloneflags &^= unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 	attr.Unshareflags = unix.CLONE_NEWNS // for which Go remounts /
+	if userNS {                          // with no init to map the ids, Go must
+		attr.Cloneflags &^= shareMemory
+		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
+		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
+	}
 	if _, err := syscall.ForkExec("", nil, &syscall.ProcAttr{Sys: attr}); err != unix.ENOENT {
 		return fmt.Errorf("the kernel refuses a user namespace: %w", err)
 	}
 	return nil
 }
 
+// shareMemory is how Go starts every child but one with a user namespace. That
+// one gets a copy of the host's page tables, so that the host can run on and map
+// its ids. The init maps its own, and so needs no copy, which in a large host
+// would take longer than all the rest of a start.
+const shareMemory = unix.CLONE_VM | unix.CLONE_VFORK
+
 // namespaceAttr starts the init in its namespaces, less the network one, which
-// it makes itself. The server keeps the user's own ids.
+// it makes itself.
 func namespaceAttr(userNS bool) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS}
 	if userNS {
-		attr.Cloneflags |= unix.CLONE_NEWUSER
-		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
-		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
+		attr.Cloneflags |= unix.CLONE_NEWUSER | shareMemory
 		attr.AmbientCaps = []uintptr{
 			unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP,
 			unix.CAP_DAC_OVERRIDE, // to make mount points in directories without write permission

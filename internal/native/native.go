@@ -11,6 +11,7 @@ package native
 
 import (
 	"context"
+	"os"
 	"os/exec"
 	"syscall"
 
@@ -57,7 +58,7 @@ func Prepare(ctx context.Context, j *job.Job) (*exec.Cmd, error) {
 	if cmd, s.init, err = NewInit(ctx, stage.Name, j.Name); err != nil {
 		return nil, err
 	}
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = []string{stage.Env}, j.Dir, &syscall.SysProcAttr{}
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = stage.Env(), j.Dir, &syscall.SysProcAttr{}
 	if c.namespaces {
 		cmd.SysProcAttr = namespaceAttr(c.userNS)
 	}
@@ -94,6 +95,9 @@ func (s *sandbox) spec() (stage.Spec, error) {
 	}
 	if s.namespaces {
 		spec.Mounts, spec.Rules = l.mounts(s.choice, j)
+		if s.userNS {
+			spec.User = &stage.User{UID: os.Geteuid(), GID: os.Getegid()}
+		}
 	} else if s.files {
 		spec.OwnProc = uint64(landlock.Read)
 	}

@@ -51,16 +51,17 @@ func lock(dir string) (int, error) {
 // is gone, and removes its directory. The pid covers the moment before a new
 // directory is locked; the lock covers a host in another pid namespace.
 func Sweep(parent string, remove func(dir string) error) {
-	listing, err := os.Open(parent)
+	listing, err := os.OpenFile(parent, unix.O_DIRECTORY, 0)
 	if err != nil {
 		return
 	}
+	own := fmt.Sprintf("%s%d-", prefix, os.Getpid())
 	names, _ := listing.Readdirnames(-1)
 	listing.Close()
 	for _, name := range names {
 		var host int
 		var mark members.Mark
-		if !strings.HasPrefix(name, prefix) {
+		if !strings.HasPrefix(name, prefix) || strings.HasPrefix(name, own) {
 			continue
 		}
 		if _, err := fmt.Sscanf(name, format, &host, &mark); err != nil || host <= 0 || !mark.Valid() || unix.Kill(host, 0) != unix.ESRCH {

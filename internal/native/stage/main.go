@@ -89,7 +89,10 @@ func start(host *Conn, spec *Spec, signalsCaught <-chan struct{}) (*child, error
 	defer out.Close()
 	tmpfs := -1
 	mounted := background(func() (err error) {
-		if spec.Namespaces {
+		if spec.User != nil {
+			err = spec.User.mapIDs()
+		}
+		if spec.Namespaces && err == nil {
 			tmpfs, err = spec.Mounts.apply(spec.Dir)
 		}
 		return err
@@ -139,7 +142,7 @@ func start(host *Conn, spec *Spec, signalsCaught <-chan struct{}) (*child, error
 
 // checkUntouched refuses changes to the Cmd that would otherwise be ignored.
 func checkUntouched(spec *Spec) error {
-	if !slices.Equal(syscall.Environ(), []string{Env}) {
+	if !slices.Equal(syscall.Environ(), Env()) {
 		return errors.New("the Box's Cmd.Env was changed; name the server's variables in the profile's env")
 	}
 	here, err1 := os.Stat(".")

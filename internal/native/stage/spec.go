@@ -26,12 +26,14 @@ package stage
 
 import "github.com/rceguard/rceguard/internal/native/members"
 
-// Name is the first argument of the init, and Env its whole environment. The
-// server's variables are in the Spec, where they cannot affect the init.
-const (
-	Name = "rceguard-init"
-	Env  = "GOMAXPROCS=2"
-)
+// Name is the first argument of the init.
+const Name = "rceguard-init"
+
+// Env returns the init's whole environment, which only spares Go's runtime
+// work. The server's variables are in the Spec, where they cannot affect the init.
+func Env() []string {
+	return []string{"GOMAXPROCS=2", "GODEBUG=memprofilerate=0,asyncpreemptoff=1,updatemaxprocs=0,decoratemappings=0"}
+}
 
 // Names of descriptors.
 const (
@@ -64,12 +66,16 @@ type Spec struct {
 	// The rest is for namespaces.
 	Namespaces bool
 	Network    bool
+	User       *User // set if there is a user namespace
 	Mounts     Mounts
 	// Rules are Landlock rules for paths that only the init can open.
 	Rules []Rule
 	// OwnProc is the rights on the server's own directory of the host's /proc.
 	OwnProc uint64
 }
+
+// A User holds the host's ids, which the server keeps.
+type User struct{ UID, GID int }
 
 // A Limit is a resource limit. One that is already lower stays as it is.
 type Limit struct {
