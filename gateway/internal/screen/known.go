@@ -17,8 +17,8 @@ type Known struct {
 	names []string
 }
 
-// NewKnown takes NAME=value entries, and names of the host's own variables. It
-// returns nil if none needs redacting.
+// NewKnown takes entries that are NAME=value, or a bare NAME whose value is the
+// host's own. It returns nil if no value needs redacting.
 func NewKnown(env []string) *Known {
 	var names, values []string
 	add := func(name, value string) {
@@ -32,7 +32,10 @@ func NewKnown(env []string) *Known {
 			value = os.Getenv(name)
 		}
 		// A canary is there to be followed, so it is left to travel.
-		if strings.HasPrefix(value, canary.Prefix) || !secrets.Is(name, value) && isSetting(name, value) {
+		if strings.HasPrefix(value, canary.Prefix) {
+			continue
+		}
+		if !secrets.Is(name, value) && isSetting(name, value) {
 			continue
 		}
 		add(name, value)

@@ -20,6 +20,8 @@ import (
 
 // A Screen holds the checks that are switched on. It is safe for concurrent use.
 type Screen struct {
+	// Sanitize removes what is hidden, Redact masks credentials, and Flag reports
+	// text that reads like orders.
 	Sanitize, Redact, Flag bool
 	// Known holds exact values to redact. It may be nil.
 	Known *Known
@@ -41,7 +43,8 @@ type Flagged struct {
 	Value rawjson.Value
 	// Clean is its text after the Edits.
 	Clean string
-	What  string
+	// What names the kind of order, as a noun phrase.
+	What string
 }
 
 // Empty reports whether nothing was found.
@@ -51,13 +54,15 @@ type walk struct {
 	*Screen
 	*Report
 	standing bool
-	// clean is the longest string so far that had nothing in it. A result often
-	// has its text twice, as content and as structured content.
-	clean []byte
+	// passed is the longest string so far in which nothing was found. A result
+	// often has its text twice, as content and as structured content.
+	passed []byte
 }
 
 // Walk adds to r what it finds in v, which is the params, result or error of a
-// message or a part of one. For standing, see [Injection].
+// message or a part of one. standing is for text that describes the server or
+// asks something of the model, which has less reason than a result to speak of
+// orders, credentials and other tools.
 func (s *Screen) Walk(v rawjson.Value, standing bool, r *Report) {
 	if s.Sanitize || s.Redact || s.Flag {
 		w := walk{Screen: s, Report: r, standing: standing}
@@ -79,12 +84,10 @@ func (w *walk) value(v rawjson.Value, depth int) {
 			if !isWord(name) {
 				w.text(key, true)
 			}
-			switch {
-			case depth == 0 && isHandle(name) && member.Kind() == rawjson.String && w.Known.find(member.Bytes()) == nil:
-			case isBinary(v, name) && w.binary(member):
-			default:
-				w.value(member, depth+1)
+			if depth == 0 && w.isHandle(name, member) || isBinary(v, name) && w.binary(member) {
+				continue
 			}
+			w.value(member, depth+1)
 		}
 	}
 }
@@ -96,11 +99,11 @@ func isWord(key []byte) bool {
 
 // isHandle reports whether a member is one that the client sends back unread.
 // Such handles are often signed tokens, and stop working if redacted for their
-// shape.
-func isHandle(key []byte) bool {
+// shape. One that holds a known value is a leak all the same.
+func (w *walk) isHandle(key []byte, v rawjson.Value) bool {
 	switch string(key) {
 	case "nextCursor", "requestState", "progressToken":
-		return true
+		return v.Kind() == rawjson.String && w.Known.find(v.Bytes()) == nil
 	}
 	return false
 }
@@ -133,7 +136,7 @@ func (w *walk) binary(v rawjson.Value) bool {
 }
 
 func (w *walk) text(v rawjson.Value, isKey bool) {
-	if bytes.Equal(v.Raw(), w.clean) {
+	if bytes.Equal(v.Raw(), w.passed) {
 		return
 	}
 	raw := v.Bytes()
@@ -155,13 +158,13 @@ func (w *walk) text(v rawjson.Value, isKey bool) {
 		w.Edits = append(w.Edits, rawjson.Edit{Old: v, New: rawjson.Quote(text)})
 	}
 	if w.Flag {
-		if what := Injection(text, w.standing); what != "" {
+		if what := injection(text, w.standing); what != "" {
 			w.Flagged = append(w.Flagged, Flagged{v, text, what})
 			return
 		}
 	}
-	if text == original && len(v.Raw()) > len(w.clean) {
-		w.clean = v.Raw()
+	if text == original && len(v.Raw()) > len(w.passed) {
+		w.passed = v.Raw()
 	}
 }
 
@@ -224,7 +227,7 @@ func sequenceLen(s string) int {
 	return i
 }
 
-// Line cleans a line that is printed for the operator.
+// Line redacts a line that is printed for the operator. It escapes nothing.
 func (s *Screen) Line(line []byte) string {
 	w := walk{Screen: s, Report: new(Report)}
 	text := string(line)
