@@ -1,6 +1,7 @@
 package screen
 
 import (
+	"encoding/binary"
 	"strings"
 	"sync"
 	"unicode"
@@ -9,11 +10,13 @@ import (
 	"github.com/rceguard/rceguard/normalize"
 )
 
-// Distance through a text is counted in characters of the scripts that run
-// their words together. Any other word is as wide as two of those.
 const (
+	// Distance through a text is counted in characters of the scripts that run
+	// their words together. Any other word is as wide as two of those.
 	wordWidth    = 2
 	beyondAnyGap = 1 << 16
+	// spread keeps the hashes of short words apart.
+	spread = 40503
 )
 
 // A matcher follows every phrase through a text at once, a token at a time.
@@ -44,7 +47,10 @@ func injection(text string, standing bool) string {
 	defer matchers.Put(m)
 	// Leaving the last text far behind is quicker than clearing reached.
 	m.standing, m.at = standing, m.at+beyondAnyGap
-	return m.scan(m.fold(normalize.String(text)))
+	if skipPlain(text, 0) < len(text) {
+		text = m.fold(normalize.String(text))
+	}
+	return m.scan(text)
 }
 
 func (m *matcher) scan(text string) (what string) {
@@ -66,14 +72,14 @@ func (m *matcher) scan(text string) (what string) {
 			end, width, hash = nextToken(text, i)
 		}
 		for n := m.first[hash]; n != 0 && what == ""; n = m.terms[n].next {
-			if t := &m.terms[n]; startsWith(text[i:], t.text) {
+			if t := &m.terms[n]; t.mayFollow(text, end) && startsWith(text[i:], t.text) {
 				what = m.take(t.steps, t.width)
 			}
 		}
 		switch {
 		case width > 0:
 			m.at += int64(width)
-		case isPause(text[i:]):
+		case isPause(text, i):
 			m.pause = m.at
 		case m.standing && what == "" && isAddress(text, i):
 			what = m.take(m.address, 0)
@@ -83,6 +89,23 @@ func (m *matcher) scan(text string) (what string) {
 		}
 	}
 	return what
+}
+
+// skipPlain returns where the printable ASCII and white space at text[i] ends.
+func skipPlain(text string, i int) int {
+	const each = 0x0101010101010101
+	for ; i < len(text); i++ {
+		for ; i+8 < len(text); i += 8 {
+			// A top bit is set if one of the eight is below ' ' or above '~'.
+			if w := binary.LittleEndian.Uint64([]byte(text[i : i+8])); (w|(w-' '*each)|(w+each))&(0x80*each) != 0 {
+				break
+			}
+		}
+		if c := text[i]; c > '~' || c < ' ' && (c < '\t' || c > '\r') {
+			break
+		}
+	}
+	return i
 }
 
 // take takes each of the steps that is due, for a term of that width. If one
@@ -126,14 +149,14 @@ func nextToken(text string, i int) (end, width int, hash uint16) {
 		return i + size, width, uint16(r)
 	}
 	for ; isSpacedLetter(r); r, size = utf8.DecodeRuneInString(text[i:]) {
-		i, hash = i+size, hash*33+uint16(r)
+		i, hash = i+size, hash*spread+uint16(r)
 	}
 	return i, wordWidth, hash
 }
 
 func asciiWord(text string, i int) (end int, hash uint16) {
 	for ; i < len(text) && isLetter(text[i]); i++ {
-		hash = hash*33 + uint16(text[i]|0x20)
+		hash = hash*spread + uint16(text[i]|0x20)
 	}
 	return i, hash
 }
@@ -145,6 +168,12 @@ func signHash(text string, i int) uint16 {
 		return uint16(text[i])<<8 | uint16(text[i+1]|0x20)
 	}
 	return uint16(text[i]) << 8
+}
+
+// mayFollow cheaply rules out most terms of several words, given where the first
+// word ends: many start with one as common as "no".
+func (t *term) mayFollow(text string, end int) bool {
+	return t.second == 0 || end+1 >= len(text) || text[end] != ' ' || !isLetter(text[end+1]) || text[end+1]|0x20 == t.second
 }
 
 // startsWith reports whether text starts with term, and no word goes on there.
@@ -179,15 +208,10 @@ func isSpacedLetter(r rune) bool {
 	return r >= utf8.RuneSelf && r < firstCJK && unicode.IsLetter(r)
 }
 
-// isPause reports whether text starts with the end of a clause or a sentence.
-func isPause(text string) bool {
-	switch text[0] {
-	case ',', ';', '!', '?':
-		return true
-	case '.':
-		return len(text) > 1 && text[1] <= ' '
-	}
-	return strings.HasPrefix(text, "。")
+// isPause reports whether text[i] ends a clause or a sentence.
+func isPause(text string, i int) bool {
+	c := text[i]
+	return c == ',' || c == ';' || c == '!' || c == '?' || c == '.' && i+1 < len(text) && text[i+1] <= ' ' || c == "。"[0] && strings.HasPrefix(text[i:], "。")
 }
 
 // isAddress reports whether text[i] is the @ of an email address or the + of a

@@ -2,7 +2,6 @@ package screen
 
 import (
 	_ "embed"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"strconv"
@@ -54,10 +53,11 @@ type gap struct {
 
 // A term is a word or a few, and the steps that it can take.
 type term struct {
-	text  string
-	width int
-	next  uint16 // another term with the same hash
-	steps []stepID
+	text   string
+	width  int
+	next   uint16 // another term with the same hash
+	second byte   // what its second word starts with, if it has one
+	steps  []stepID
 }
 
 // fold removes the differences that wordings ignore, but for the case of ASCII
@@ -65,13 +65,7 @@ type term struct {
 func (l *lexicon) fold(text string) string {
 	var b strings.Builder
 	done := 0
-	for i := 0; i < len(text); i++ {
-		for i+8 < len(text) && binary.LittleEndian.Uint64([]byte(text[i:i+8]))&0x8080808080808080 == 0 {
-			i += 8 // All eight are ASCII.
-		}
-		if text[i] < utf8.RuneSelf || !utf8.RuneStart(text[i]) {
-			continue
-		}
+	for i := skipPlain(text, 0); i < len(text); i = skipPlain(text, i) {
 		r, size := utf8.DecodeRuneInString(text[i:])
 		to := unicode.ToLower(r)
 		if same, ok := l.same[to]; ok {
@@ -82,6 +76,7 @@ func (l *lexicon) fold(text string) string {
 			b.WriteRune(to)
 			done = i + size
 		}
+		i += size
 	}
 	if done == 0 {
 		return text
@@ -94,6 +89,8 @@ type language struct {
 	// names are its code and its groups.
 	names []string
 	lists map[string][]string
+	// terms remembers what each pattern came to.
+	terms map[string][]uint16
 }
 
 type compiler struct {
@@ -110,8 +107,10 @@ type stepKey struct {
 
 // compile panics on a mistake in source, which is part of the program.
 func compile(source string) *lexicon {
-	l := &lexicon{steps: make([]step, 1), terms: make([]term, 1), same: map[rune]rune{}}
-	c := compiler{l, map[stepKey]stepID{}, map[string]uint16{}}
+	const bytesPerTerm = 4 // roughly
+	l := &lexicon{steps: make([]step, 1), terms: make([]term, 1, 1+len(source)/bytesPerTerm), same: map[rune]rune{}}
+	c := compiler{l, map[stepKey]stepID{}, make(map[string]uint16, cap(l.terms))}
+	// No text matches a term in capitals, so the matcher takes these two itself.
 	shared := map[string][]string{"START": {"START"}, "ADDRESS": {"ADDRESS"}}
 	for _, store := range secrets.Stores("/~") {
 		shared["STORE"] = append(shared["STORE"], strings.ToLower(strings.TrimPrefix(store.Path, "/~/")))
@@ -132,7 +131,7 @@ func compile(source string) *lexicon {
 			}
 		case fields[0] == "language":
 			lists = maps.Clone(shared)
-			languages = append(languages, language{fields[1:], lists})
+			languages = append(languages, language{fields[1:], lists, map[string][]uint16{}})
 		case fields[0] == "kind":
 			what = strings.Join(fields[1:], " ")
 		case fields[0] == "anywhere" || fields[0] == "standing":
@@ -152,7 +151,7 @@ func compile(source string) *lexicon {
 			}
 		}
 	}
-	l.start, l.address = c.term("START").steps, c.term("ADDRESS").steps
+	l.start, l.address = l.terms[c.termIDs["START"]].steps, l.terms[c.termIDs["ADDRESS"]].steps
 	return l
 }
 
@@ -188,30 +187,50 @@ func (c compiler) addStep(lang language, pattern string, s step) stepID {
 	if c.stepIDs[key] == 0 {
 		id := stepID(len(c.steps))
 		c.steps, c.stepIDs[key] = append(c.steps, s), id
-		respell := strings.NewReplacer(lang.lists["RESPELL"]...)
-		for _, text := range expand(pattern, lang.lists) {
-			for _, spelling := range slices.Compact([]string{text, respell.Replace(text)}) {
-				t := c.term(c.fold(spelling))
-				t.steps = append(t.steps, id)
-			}
+		for _, n := range c.termsOf(lang, pattern) {
+			c.terms[n].steps = append(c.terms[n].steps, id)
 		}
 	}
 	return c.stepIDs[key]
 }
 
-// term returns the term with that text, and adds it if it is new.
-func (c compiler) term(text string) *term {
-	if c.termIDs[text] == 0 {
-		_, _, hash := nextToken(text, 0)
-		t := term{text: text, next: c.first[hash]}
-		for rest := text; rest != ""; {
-			end, width, _ := nextToken(rest, 0)
-			rest, t.width = rest[end:], t.width+width
+func (c compiler) termsOf(lang language, pattern string) []uint16 {
+	if lang.terms[pattern] == nil {
+		var ids []uint16
+		for _, text := range expand(pattern, lang.lists) {
+			ids = append(ids, c.addTerm(c.fold(text)))
+			if lang.lists["RESPELL"] != nil {
+				ids = append(ids, c.addTerm(c.fold(respell(text, lang.lists["RESPELL"]))))
+			}
 		}
-		id := uint16(len(c.terms))
+		lang.terms[pattern] = slices.Compact(ids)
+	}
+	return lang.terms[pattern]
+}
+
+func respell(text string, pairs []string) string {
+	for pair := range slices.Chunk(pairs, 2) {
+		text = strings.ReplaceAll(text, pair[0], pair[1])
+	}
+	return text
+}
+
+func (c compiler) addTerm(text string) uint16 {
+	id := c.termIDs[text]
+	if id == 0 {
+		end, _, hash := nextToken(text, 0)
+		t := term{text: text, next: c.first[hash]}
+		if end+1 < len(text) && text[end] == joiner {
+			t.second = text[end+1]
+		}
+		for i := 0; i < len(text); {
+			end, width, _ := nextToken(text, i)
+			i, t.width = end, t.width+width
+		}
+		id = uint16(len(c.terms))
 		c.terms, c.termIDs[text], c.first[hash] = append(c.terms, t), id, id
 	}
-	return &c.terms[c.termIDs[text]]
+	return id
 }
 
 // expand returns each text that pattern stands for.
