@@ -102,12 +102,12 @@ func (t table) compile() []bpf.Instruction {
 			spans = append(spans, span{call, code})
 		}
 	}
-	return append([]bpf.Instruction{
+	return shareReturns(append([]bpf.Instruction{
 		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: auditArch, SkipTrue: 1},
 		bpf.RetConstant{Val: uint32(kill)},
 		bpf.LoadAbsolute{Off: offsetCall, Size: 4},
-	}, search(spans)...)
+	}, search(spans)...))
 }
 
 func search(spans []span) []bpf.Instruction {
