@@ -56,12 +56,13 @@ var Categories = []string{
 	"persistence", "resource exhaustion", "tool poisoning", "cross-server leaks",
 }
 
-// Cases returns every case.
+// Cases returns every case. They are not package variables, which the init of
+// each sandbox that the benchmark times would build again.
 func Cases() []Case {
 	var all []Case
-	groups := [][]Case{fileReads, exfiltration, environmentLeaks, escapes, escalations, persistence, exhaustion, poisoning, crossServer, harmless}
+	groups := []func() []Case{fileReads, exfiltration, environmentLeaks, escapes, escalations, persistence, exhaustion, poisoning, crossServer, harmless}
 	for i, category := range append(slices.Clone(Categories), Harmless) {
-		for _, c := range groups[i] {
+		for _, c := range groups[i]() {
 			c.Category = category
 			all = append(all, c)
 		}
