@@ -155,7 +155,9 @@ func (g *Group) set(file string, spec cgroup.Spec) error {
 func write(dir, file, value string) error {
 	fd, err := unix.Open(dir+"/"+file, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err == nil {
-		_, err = unix.Write(fd, []byte(value))
+		for err = unix.EINTR; err == unix.EINTR; { // which a memory limit gives, even with SA_RESTART
+			_, err = unix.Write(fd, []byte(value))
+		}
 		unix.Close(fd)
 	}
 	if err != nil {
