@@ -181,9 +181,11 @@ func TestManySandboxes(t *testing.T) {
 				}
 				_ = box.Cmd.Wait()
 			default:
-				if out, err := box.Cmd.CombinedOutput(); err != nil {
+				out, err := box.Cmd.CombinedOutput()
+				if err != nil {
 					return fmt.Errorf("%w: %s", err, out)
 				}
+				assert.NotContains(t, string(out), "DATA RACE", "in the init, which exits as the server did all the same")
 			}
 			return box.Close()
 		}

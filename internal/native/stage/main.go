@@ -61,11 +61,12 @@ func run(host *Conn) int {
 		_ = unix.Kill(-1, unix.SIGKILL) // all else in this pid namespace, if anything
 		reap(0)
 	}
-	if !spec.Linger {
-		hostDone = nil
+	var linger <-chan struct{}
+	if spec.Linger {
+		linger = hostDone
 	}
 	// Without namespaces the host stops forks and kills the rest, unless it is dead.
-	code := finish(host, status, hostDone)
+	code := finish(host, status, linger)
 	if childrenLeft := reap(unix.WNOHANG); childrenLeft && spec.Mark.KillAll() == nil {
 		reap(0)
 	}
