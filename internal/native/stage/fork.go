@@ -24,8 +24,8 @@ type child struct {
 // listener, and again, or instead, if a step fails.
 type report struct{ listener, step, errno int32 }
 
-// fork starts the server. It returns when all that confines the child is in
-// place, just before the exec.
+// fork starts the server. It returns once all that confines the child is in
+// place.
 //
 // os/exec offers no way to run code between fork and exec. Confining a thread
 // of the init and forking from there would leave that thread in the server's
@@ -50,7 +50,7 @@ func fork(spec *Spec, in, stdio Files) (*child, error) {
 
 	// The descriptor table is shared at first, so that the listener that the
 	// child gets from seccomp is also the init's.
-	args := cloneArgs{flags: unix.CLONE_FILES | unix.CLONE_PIDFD, pidfd: uint64(address(s, &s.pidfd)), exitSignal: uint64(unix.SIGCHLD)}
+	args := cloneArgs{flags: borrowMemory | unix.CLONE_FILES | unix.CLONE_PIDFD, pidfd: uint64(address(s, &s.pidfd)), exitSignal: uint64(unix.SIGCHLD)}
 	if cgroup, ok := in[FileCgroup]; ok {
 		args.flags, args.cgroup = args.flags|unix.CLONE_INTO_CGROUP, uint64(cgroup)
 	}
@@ -99,17 +99,19 @@ type cloneArgs struct {
 
 // cloneAndRun forks, and in the child makes the script's calls. The child has
 // none of the Go runtime's other threads, so it must not allocate, grow its
-// stack or store a pointer.
+// stack or store a pointer. It may have written over this frame, so the parent
+// must do nothing here but return.
 //
+//go:noinline
 //go:nosplit
 //go:norace
 func cloneAndRun(args *cloneArgs, s *script) (uintptr, syscall.Errno) {
 	var pid uintptr
 	var errno syscall.Errno
 	if args.flags&unix.CLONE_INTO_CGROUP != 0 {
-		pid, _, errno = syscall.RawSyscall6(unix.SYS_CLONE3, uintptr(unsafe.Pointer(args)), unsafe.Sizeof(*args), 0, 0, 0, 0)
+		pid, errno = clone(unix.SYS_CLONE3, uintptr(unsafe.Pointer(args)), unsafe.Sizeof(*args), 0)
 	} else { // containers refuse clone3
-		pid, _, errno = syscall.RawSyscall6(unix.SYS_CLONE, uintptr(args.flags|args.exitSignal), 0, uintptr(args.pidfd), 0, 0, 0)
+		pid, errno = clone(unix.SYS_CLONE, uintptr(args.flags|args.exitSignal), 0, uintptr(args.pidfd))
 	}
 	if errno != 0 || pid != 0 {
 		return pid, errno

@@ -85,6 +85,7 @@ func newScript(spec *Spec, in, stdio Files, pipe [2]int) (*script, error) {
 	}
 	s.loadFilter(spec.Filter)
 
+	// The filter must hold none of these: the supervisor is not yet listening.
 	s.add("separate the descriptors", unix.SYS_UNSHARE, unix.CLONE_FILES)
 	// With no reader the report fails, which covers an init that died before the tie.
 	s.add("close the pipe", unix.SYS_CLOSE, uintptr(pipe[0]))
