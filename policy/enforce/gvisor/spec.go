@@ -10,6 +10,7 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/rceguard/rceguard/internal/bounds"
 	"github.com/rceguard/rceguard/internal/job"
 	"github.com/rceguard/rceguard/policy"
 )
@@ -21,7 +22,6 @@ const (
 	scratchDir = "/scratch" // also HOME
 
 	cpuPeriod = 100_000 // µs
-	maxPids   = 1 << 22 // the most that pids.max takes
 
 	// kernelMemMB is room for gVisor, which shares the server's cgroup.
 	kernelMemMB = 64
@@ -49,7 +49,7 @@ func hostMemMB(p *policy.Profile) int { return p.MemMB + kernelMemMB }
 // hostTasks is only a backstop: the server's tasks are counted inside, by
 // RLIMIT_NPROC. gVisor's ptrace platform keeps dozens of host threads for each
 // process, and dies if it is refused one.
-func hostTasks(p *policy.Profile) int { return min(64*p.PidMax+256, maxPids) }
+func hostTasks(p *policy.Profile) int { return min(64*p.PidMax+256, bounds.MaxPids) }
 
 func cpuSeconds(p *policy.Profile) uint64 { return uint64((p.CPUMs + 999) / 1000) }
 
