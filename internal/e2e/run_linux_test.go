@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"os"
+	ossignal "os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -33,6 +34,12 @@ func TestRunPassesBytesThrough(t *testing.T) {
 }
 
 func TestRunForwardsSignals(t *testing.T) {
+	// Under nohup these are ignored, which children inherit unless they are caught.
+	for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if ossignal.Ignored(sig) {
+			ossignal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	testenv.Modes(t, func(t *testing.T, _ testenv.Mode) {
 		u := newUser(t)
 		signal := func(trap string, sig syscall.Signal) (status int, stderr string) {
