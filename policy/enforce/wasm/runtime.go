@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -50,10 +49,7 @@ type spec struct {
 }
 
 func (serverRuntime) Prepare(ctx context.Context, j *job.Job) (*exec.Cmd, error) {
-	s := spec{Module: j.Name, MemMB: j.Plan.Profile.MemMB, Dir: j.Dir}
-	if !filepath.IsAbs(s.Module) {
-		s.Module = filepath.Join(j.Dir, s.Module)
-	}
+	s := spec{Module: install.Absolute(j.Dir, j.Name), MemMB: j.Plan.Profile.MemMB, Dir: j.Dir}
 	if j.Waives(job.Memory) {
 		s.MemMB = maxPages / pagesPerMB
 	}
