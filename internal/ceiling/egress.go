@@ -30,6 +30,9 @@ func (c *Ceiling) CheckEgress(list *egress.Allowlist, mode egress.Mode) error {
 	if mode == egress.AuditOnly && !slices.Contains(top, anyPublic) {
 		errs = append(errs, exceeded("egressMode", "audit-only, which lets any public host through,"))
 	}
+	if list.Empty() {
+		return errors.Join(errs...)
+	}
 	own, err := proxy.InterfaceAddrs()
 	if err != nil {
 		return fmt.Errorf("list this machine's addresses, which no wildcard covers: %w", err)

@@ -27,14 +27,13 @@ func Extend(p *policy.Profile, added policy.Profile) {
 	extend(&p.Deny, defaults.Deny, added.Deny)
 	extend(&p.UnixSockets, defaults.UnixSockets, added.UnixSockets)
 	extend(&p.Egress, defaults.Egress, added.Egress)
-	if len(added.Exec) == 0 {
-		return
-	}
-	// The default for programs narrows with what may be read. A fault in those
-	// lists is left for the caller's own Synthesize.
 	var programs []string
-	if plan, err := policy.Synthesize(policy.Profile{Tier: p.Tier, ReadOnly: p.ReadOnly, Deny: p.Deny}); err == nil {
-		programs = plan.Profile.Exec
+	if p.Exec == nil && len(added.Exec) > 0 {
+		// The default for programs narrows with what may be read. A fault in those
+		// lists is left for the caller's own Synthesize.
+		if plan, err := policy.Synthesize(policy.Profile{Tier: p.Tier, ReadOnly: p.ReadOnly, Deny: p.Deny}); err == nil {
+			programs = plan.Profile.Exec
+		}
 	}
 	extend(&p.Exec, programs, added.Exec)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/rceguard/rceguard/internal/guarded"
 	"github.com/rceguard/rceguard/internal/install"
 	"github.com/rceguard/rceguard/internal/job"
+	"github.com/rceguard/rceguard/internal/schemes"
 	"github.com/rceguard/rceguard/internal/secrets"
 	"github.com/rceguard/rceguard/internal/term"
 	"github.com/rceguard/rceguard/policy"
@@ -52,18 +53,14 @@ func (f *fetch) reach(source string) {
 	if err != nil {
 		return
 	}
-	port := u.Port()
 	switch {
 	case (u.Scheme == "" || u.Scheme == "file") && filepath.IsAbs(u.Path) && install.Exists(u.Path):
 		f.read = append(f.read, u.Path)
 		return
-	case u.Scheme == "https" && port == "":
-		port = "443"
-	case u.Scheme == "http" && port == "":
-		port = "80"
 	case u.Scheme != "https" && u.Scheme != "http":
 		return
 	}
+	port := cmp.Or(u.Port(), strconv.Itoa(int(schemes.Port(u.Scheme))))
 	entry := net.JoinHostPort(u.Hostname(), port)
 	list, err := egress.Parse([]string{entry})
 	if err != nil || slices.Contains(f.hosts, entry) {

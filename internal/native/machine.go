@@ -89,7 +89,6 @@ func probeNamespaces(userNS bool) error {
 	attr.Cloneflags &^= unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 	attr.Unshareflags = unix.CLONE_NEWNS // for which Go remounts /
 	if userNS {                          // with no init to map the ids, Go must
-		attr.Cloneflags &^= shareMemory
 		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
 	}
@@ -110,7 +109,7 @@ const shareMemory = unix.CLONE_VM | unix.CLONE_VFORK
 func namespaceAttr(userNS bool) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS}
 	if userNS {
-		attr.Cloneflags |= unix.CLONE_NEWUSER | shareMemory
+		attr.Cloneflags |= unix.CLONE_NEWUSER
 		attr.AmbientCaps = []uintptr{
 			unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP,
 			unix.CAP_DAC_OVERRIDE, // to make mount points in directories without write permission

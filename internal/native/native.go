@@ -61,6 +61,7 @@ func Prepare(ctx context.Context, j *job.Job) (*exec.Cmd, error) {
 	cmd.Env, cmd.Dir, cmd.SysProcAttr = stage.Env(), j.Dir, &syscall.SysProcAttr{}
 	if c.namespaces {
 		cmd.SysProcAttr = namespaceAttr(c.userNS)
+		cmd.SysProcAttr.Cloneflags |= shareMemory
 	}
 	// No terminal to take over; and the init survives a kill of the host's whole
 	// process group, to clean up.

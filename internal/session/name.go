@@ -15,7 +15,7 @@ import (
 // file: a server that could change its name by making one would shed its pins.
 func DefaultName(argv []string) string {
 	// Even a digest of a password would let a reader of the log test guesses.
-	name, whole := filepath.Base(argv[0]), slices.Clone(secrets.RedactArgs(argv))
+	name, whole := filepath.Base(argv[0]), secrets.RedactArgs(argv)
 	if i := slices.IndexFunc(argv[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }); i >= 0 {
 		name += "-" + filepath.Base(whole[1+i])
 	}
