@@ -12,14 +12,16 @@ import (
 	"github.com/rceguard/rceguard/internal/test/testenv"
 )
 
-// BenchmarkRunTrue runs "true" under the command and under bubblewrap with one
-// mount, by turns. It reports the medians.
+// BenchmarkRunTrue runs "true" under the command, under a program that does nothing
+// but call package enforce, and under bubblewrap with one mount, by turns. It
+// reports the medians.
 func BenchmarkRunTrue(b *testing.B) {
 	bin, program := testenv.Build(b, "github.com/rceguard/rceguard/cmd/rceguard"), testenv.Tool(b, "true")
 	testenv.Home(b)
 	dir := testenv.TempDir(b)
 	ways := map[string][]string{
 		"rceguard": {bin, "run", "--", program},
+		"host":     {testenv.Build(b, "github.com/rceguard/rceguard/internal/test/harmless/testdata/host"), dir, program},
 		"bwrap": slices.Concat([]string{testenv.Tool(b, "bwrap")},
 			strings.Fields("--unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp --"), []string{program}),
 	}
@@ -40,5 +42,6 @@ func BenchmarkRunTrue(b *testing.B) {
 		b.ReportMetric(ms[name], name+"-ms")
 	}
 	b.ReportMetric(ms["rceguard"]/ms["bwrap"], "rceguard/bwrap")
+	b.ReportMetric(ms["host"]/ms["bwrap"], "host/bwrap")
 	b.ReportMetric(0, "ns/op")
 }

@@ -46,6 +46,7 @@ func describe(j *job.Job) (*choice, error) {
 
 // Prepare returns the Cmd that runs j. It resolves j unless that has been done.
 func Prepare(ctx context.Context, j *job.Job) (*exec.Cmd, error) {
+	go probeKernel() // which forks, the first time
 	if j.Files == nil {
 		if err := j.Resolve(); err != nil {
 			return nil, err
