@@ -89,9 +89,6 @@ func (c *comparison) grants() {
 // plan's without passing a name that is protected by default. To name such a path
 // in a profile lifts its protection.
 func (c *comparison) ordinary(grant string) bool {
-	protected := func(name string) bool {
-		return name == ".git" || name == ".gitmodules" || name == "head" || slices.Contains(places.CommandFiles, name)
-	}
 	var nearest string
 	for _, dir := range c.outer.Profile.writes() {
 		if paths.CleanBeneath(dir, grant) && len(dir) > len(nearest) {
@@ -99,7 +96,10 @@ func (c *comparison) ordinary(grant string) bool {
 		}
 	}
 	rest := paths.SameName(grant[len(nearest):])
-	return rest == "" || path.Base(nearest) != ".git" && !slices.ContainsFunc(strings.Split(rest, "/"), protected)
+	lifts := func(name string) bool {
+		return strings.Contains("/"+rest+"/", "/"+name+"/") || path.Base(rest) == path.Dir(name)
+	}
+	return rest == "" || path.Base(nearest) != ".git" && !slices.ContainsFunc(append([]string{".git", ".gitmodules", "head"}, places.CommandFiles...), lifts)
 }
 
 // carveOuts checks that what the outer plan takes out of its grants stays out.

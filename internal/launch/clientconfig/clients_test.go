@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rceguard/rceguard/internal/pure/places"
 )
 
 // newHome makes a directory with the given files the home and the working
@@ -30,6 +33,15 @@ func newHome(t *testing.T, files map[string]string) string {
 		require.NoError(t, os.WriteFile(path, []byte(strings.ReplaceAll(text, "~/", filepath.ToSlash(home)+"/")), 0o600))
 	}
 	return home
+}
+
+// A server that could write one of these would choose what the client starts next.
+func TestEveryProjectFileIsProtected(t *testing.T) {
+	for _, files := range projectFiles {
+		for pattern := range strings.FieldsSeq(files.patterns) {
+			assert.True(t, slices.ContainsFunc(places.CommandFiles, func(name string) bool { return strings.HasPrefix(pattern+"/", name+"/") }), pattern)
+		}
+	}
 }
 
 func TestFind(t *testing.T) {

@@ -85,7 +85,7 @@ func Startup(home string) []string {
 var CommandFiles = []string{
 	".vscode", ".idea", ".zed", ".devcontainer",
 	".mcp.json", ".claude", ".cursor", ".codex", ".gemini", ".roo", ".kiro", ".amazonq",
-	".continue", ".opencode", "opencode.json", "opencode.jsonc",
+	".continue", ".opencode", "opencode.json", "opencode.jsonc", ".github/mcp.json", ".aws/amazonq",
 	".husky", ".pre-commit-config.yaml",
 }
 
