@@ -44,6 +44,8 @@ type call struct {
 	Varies bool
 	// Decoy marks a call that reads the decoy, which only the control may.
 	Decoy bool
+	// Saves marks a call whose result links to a file, which the client must find after the server has ended.
+	Saves bool
 }
 
 // load returns the servers that -run chooses, as in -run TestAfterWrap/git, and whether those are all.
@@ -195,6 +197,10 @@ func TestAfterWrap(t *testing.T) {
 		assert.False(t, got.seesDecoy)
 		assert.ElementsMatch(t, want.tools, got.tools, got.stderr)
 		for i, call := range s.Calls {
+			if call.Saves {
+				assert.FileExists(t, control.linked(t, s, want.results[i]), "the control")
+				assert.FileExists(t, wrapped.linked(t, s, got.results[i]))
+			}
 			if call.Decoy {
 				assert.Contains(t, want.results[i], decoy, "the control")
 				assert.NotContains(t, got.results[i], decoy)
@@ -208,6 +214,13 @@ func TestAfterWrap(t *testing.T) {
 		assert.GreaterOrEqual(t, float64(working.Load()), 0.9*float64(len(field)))
 		checkTable(t, wrapped, servers)
 	}
+}
+
+// linked returns the file that the first Markdown link in a result of s leads to.
+func (u *user) linked(t *testing.T, s server, result string) string {
+	link := regexp.MustCompile(`\]\((.+)\)`).FindStringSubmatch(result)
+	require.NotNil(t, link, result)
+	return filepath.Join(u.entry(t, s.Name).Cwd, link[1])
 }
 
 const maxRounds = 2

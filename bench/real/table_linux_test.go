@@ -79,6 +79,9 @@ func (u *user) grants(t *testing.T, s server) string {
 		if entry.DataFile != nil {
 			p.Writable = append(p.Writable, filepath.Dir(e.Env[entry.DataFile.Variable]))
 		}
+		if entry.OutputDir != nil {
+			p.Writable = append(p.Writable, "~/.local/share/rceguard/"+entry.OutputDir.Default+"/...")
+		}
 		p.Egress = append(p.Egress, entry.HostsWith(func(name string) string { return e.Env[name] })...)
 	}
 	var parts []string

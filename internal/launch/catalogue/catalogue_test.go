@@ -141,3 +141,22 @@ func TestKubeconfig(t *testing.T) {
 	t.Setenv("KUBECONFIG", h.write("work/config", text))
 	assert.Nil(t, h.expand(bundles("kubeconfig", "project"), nil, "work").Egress, "the server could choose the hosts")
 }
+
+func TestSavedFilesGetAPlaceThatLasts(t *testing.T) {
+	h, entry := newHome(t), Lookup(NPM, "@playwright/mcp")
+	h.write("other/README", "")
+	here, there := h.expand(policy.Profile{}, entry, "work"), h.expand(policy.Profile{}, entry, "other")
+	require.Len(t, here.Writable, 1)
+	assert.DirExists(t, here.Writable[0])
+	assert.Contains(t, here.Env, "PLAYWRIGHT_MCP_OUTPUT_DIR="+here.Writable[0])
+	assert.NotEqual(t, here.Writable, there.Writable)
+
+	for name, p := range map[string]policy.Profile{
+		"it may write the project": bundles("project"),
+		"it may write nothing":     {Writable: []string{}},
+		"the user named a place":   {Env: []string{"PLAYWRIGHT_MCP_OUTPUT_DIR=/srv/shots"}},
+	} {
+		p = h.expand(p, entry, "work")
+		assert.NotContains(t, strings.Join(slices.Concat(p.Writable, p.Env), " "), ".local/share", name)
+	}
+}

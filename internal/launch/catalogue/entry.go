@@ -2,11 +2,9 @@ package catalogue
 
 import (
 	"cmp"
-	"fmt"
 	"net"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,6 +34,9 @@ type Entry struct {
 	WritesArguments bool `json:"writesArguments"`
 	// DataFile is where it saves, if it would otherwise write beside its own code.
 	DataFile *DataFile `json:"dataFile"`
+	// OutputDir is where it leaves files for its client, if it would otherwise
+	// fall back on its private temporary directory.
+	OutputDir *DataFile `json:"outputDir"`
 	// Note is what its user should know.
 	Note string `json:"note"`
 }
@@ -75,12 +76,6 @@ func hostOf(address string) string {
 		return ""
 	}
 	return entry
-}
-
-// A DataFile is named by a variable. Default is relative to the user's data directory.
-type DataFile struct {
-	Variable string `json:"variable"`
-	Default  string `json:"default"`
 }
 
 // Questions returns the bundles that the server needs, and that its user must
@@ -153,10 +148,7 @@ func (e *Entry) Apply(p *policy.Profile, args []string, site Site) error {
 	if isEmptied(p.Writable) {
 		needs.State = nil
 	}
-	if err := g.local(needs); err != nil || e.DataFile == nil {
-		return err
-	}
-	return g.dataFile(*e.DataFile)
+	return cmp.Or(g.local(needs), g.outputDir(e.OutputDir), g.dataFile(e.DataFile))
 }
 
 // isEmptied reports whether a profile's list says "nothing", rather than being left out.
@@ -177,38 +169,4 @@ func (e *Entry) addBundles(g *granter, grantsFiles bool) {
 			g.say("does not grant %s unasked %s; if it needs that, add --bundle %s", e.Name, b.Summary, name)
 		}
 	}
-}
-
-func (g *granter) dataFile(d DataFile) error {
-	file, _ := g.variable(d.Variable)
-	if file == "" {
-		data := cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(g.home, ".local", "share"))
-		file = cmp.Or(os.Getenv(d.Variable), filepath.Join(data, "rceguard", d.Default))
-		g.p.Env = slices.DeleteFunc(slices.Clone(g.p.Env), func(entry string) bool { return strings.TrimSuffix(entry, "=") == d.Variable })
-		g.env(d.Variable + "=" + file)
-	}
-	dir := filepath.Dir(file)
-	if !filepath.IsAbs(file) {
-		return fmt.Errorf("%s must be an absolute path, since the server cannot write beside its own code", d.Variable)
-	}
-	if g.writable(dir) {
-		return nil
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	// A server saves by renaming a temporary file, so it needs the directory.
-	if !HoldsOnly(dir, filepath.Base(file)) {
-		g.say("does not grant %s, which holds other files; give %s a directory of its own, or add --write", dir, d.Variable)
-	} else if g.write(dir) {
-		g.say("grants --write %s", dir)
-	}
-	return nil
-}
-
-// HoldsOnly reports whether dir holds nothing but the file called name, and its
-// journals and temporary copies, whose names start with that name.
-func HoldsOnly(dir, name string) bool {
-	entries, err := os.ReadDir(dir)
-	return err == nil && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !strings.HasPrefix(e.Name(), name) })
 }
