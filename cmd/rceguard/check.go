@@ -137,6 +137,9 @@ func (c *checked) try(ctx context.Context, timeout time.Duration, flags ...strin
 			c.outcome = "ok, 1 tool"
 		}
 		c.details = last(slices.DeleteFunc(ours, func(line string) bool { return !strings.HasPrefix(line, "refused") }), 3)
+		if len(c.details) > 0 {
+			c.outcome += "; it started without the following, so allow that only if a call fails"
+		}
 		return true
 	}
 	c.outcome = "BROKEN"

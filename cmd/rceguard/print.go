@@ -49,8 +49,14 @@ func clip(text string, width int) string {
 	return text
 }
 
-// printTable lines up the columns, and cuts each row down to one line of the terminal.
-func printTable(w io.Writer, rows [][]string) {
+func printLines(w io.Writer, lines []string) {
+	for _, line := range lines {
+		fmt.Fprintln(w, line)
+	}
+}
+
+// table lines up the columns, and cuts each row down to width.
+func table(rows [][]string, width int) (lines []string) {
 	const widest = 36
 	widths := map[int]int{}
 	for _, row := range rows {
@@ -63,6 +69,32 @@ func printTable(w io.Writer, rows [][]string) {
 		for i, cell := range row[:len(row)-1] {
 			fmt.Fprintf(&line, "%-*s  ", widths[i], clip(term.Escape(cell), widest))
 		}
-		fmt.Fprintln(w, clip(line.String()+term.Escape(row[len(row)-1]), widthOf(w)))
+		lines = append(lines, clip(line.String()+term.Escape(row[len(row)-1]), width))
 	}
+	return lines
+}
+
+// maxNameLines is how many lines a list of servers may take.
+const maxNameLines = 4
+
+// fill puts words after a label, on at most maxLines lines, and counts those that are left.
+func fill(label string, words []string, width, maxLines int) []string {
+	if len(words) == 0 {
+		return nil
+	}
+	lines := []string{label}
+	for i, word := range words {
+		word, line := " "+clip(term.Escape(word), 30), &lines[len(lines)-1]
+		room := width - len(*line) - len(word)
+		switch {
+		case len(lines) == maxLines && (room < 0 || i < len(words)-1 && room < len(" and 999 more")):
+			*line += fmt.Sprintf(" and %d more", len(words)-i)
+			return lines
+		case room < 0:
+			lines = append(lines, "   "+word)
+		default:
+			*line += word
+		}
+	}
+	return lines
 }

@@ -61,14 +61,14 @@ a file could not be read, or has no section of servers that rceguard knows.`,
 		}
 		switch out := cmd.OutOrStdout(); {
 		case *asJSON:
-			err = printJSON(out, map[string]any{"overall": overall, "files": reports, "triangles": triangles(servers)})
+			err = printJSON(out, map[string]any{"overall": overall, "files": reports, "triangles": triangles(statusOf(servers))})
 		case *asSARIF:
 			dir, _ := os.Getwd()
 			err = printJSON(out, clientconfig.SARIF(reports, dir, buildVersion()))
 		default:
 			err = clientconfig.WriteTable(out, reports)
-			for _, t := range triangles(servers) {
-				t.print(out)
+			for _, t := range triangles(statusOf(servers)) {
+				printLines(out, t.lines(widthOf(out)))
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "files read: %d, servers: %d, findings: %d, of which %s or worse: %d\n",
 				len(reports)-len(unread), len(servers), clientconfig.Count(reports, cve.Low), threshold, failing)

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -19,14 +17,12 @@ import (
 	"github.com/rceguard/rceguard/internal/launch/clientconfig"
 	"github.com/rceguard/rceguard/internal/launch/explain"
 	"github.com/rceguard/rceguard/internal/pure/secrets"
-	"github.com/rceguard/rceguard/internal/pure/term"
 	"github.com/rceguard/rceguard/policy"
 )
 
 const (
-	recentRefusals  = 7 * 24 * time.Hour
-	maxRefusals     = 5 // shown for each server
-	linesBelowTable = 7
+	recentRefusals = 7 * 24 * time.Hour
+	maxRefusals    = 5 // shown for each server
 )
 
 // A status is all that "rceguard status" says of one server.
@@ -58,9 +54,6 @@ type recentRefusal struct {
 	Remedy  string    `json:"remedy,omitempty"`
 }
 
-// statusSteps each add what one source knows, in this order.
-var statusSteps = []func([]*status) error{addFindings, addGrants, addKeys, addWaiting, addRefusals, addTriangles}
-
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [--json] [SERVER]",
@@ -73,41 +66,47 @@ known of SERVER. Refusals are those of the last week, since its profile last cha
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		servers, unread := wrapped.All()
-		all := []*status{}
-		for _, s := range servers {
-			if len(args) == 0 || s.Called(args[0]) {
-				all = append(all, &status{
-					Name: secrets.Redact(s.Name), ID: s.ID, Client: s.File.Client, Config: s.File.Path, Profile: s.Profile, server: s,
-					Grants: []string{}, Refused: []recentRefusal{}, Waiting: []string{}, Risks: []string{},
-				})
+		all := statusOf(servers)
+		addTriangles(all)
+		if len(args) > 0 {
+			if all = slices.DeleteFunc(all, func(s *status) bool { return !s.server.Called(args[0]) }); len(all) == 0 {
+				return errors.Join(unread, fmt.Errorf("%w %q", wrapped.ErrUnknown, args[0]))
 			}
 		}
-		if len(args) > 0 && len(all) == 0 {
-			return errors.Join(unread, fmt.Errorf("%w %q", wrapped.ErrUnknown, args[0]))
-		}
-		for _, step := range statusSteps {
-			unread = errors.Join(unread, step(all))
-		}
+		unread = errors.Join(unread, addKeys(all), addWaiting(all), addRefusals(all))
 		switch out := cmd.OutOrStdout(); {
 		case *asJSON:
 			return errors.Join(printJSON(out, all), unread)
 		case len(all) == 0:
 			cmd.PrintErrln(`rceguard: no client's configuration names a server; "rceguard wrap FILE" takes one that is kept elsewhere`)
 		case len(args) == 0:
-			printOverview(out, all)
-			printTriangles(out, all)
+			printLines(out, overview(all, widthOf(out), heightOf(out)))
 		default:
 			for _, s := range all {
 				s.print(out)
 			}
-			printTriangles(out, all)
+			printLines(out, triangleLines(all, widthOf(out)))
 		}
 		return unread
 	}
 	return cmd
 }
 
-func addFindings(all []*status) error {
+// statusOf returns what the servers' entries and profiles tell.
+func statusOf(servers []wrapped.Server) []*status {
+	all := []*status{}
+	for _, s := range servers {
+		all = append(all, &status{
+			Name: secrets.Redact(s.Name), ID: s.ID, Client: s.File.Client, Config: s.File.Path, Profile: s.Profile, server: s,
+			Grants: []string{}, Refused: []recentRefusal{}, Waiting: []string{}, Risks: []string{},
+		})
+	}
+	addFindings(all)
+	addGrants(all)
+	return all
+}
+
+func addFindings(all []*status) {
 	scanned := map[*clientconfig.File][]clientconfig.ServerReport{}
 	for _, s := range all {
 		f := s.server.File
@@ -123,10 +122,9 @@ func addFindings(all []*status) error {
 			}
 		}
 	}
-	return nil
 }
 
-func addGrants(all []*status) error {
+func addGrants(all []*status) {
 	for _, s := range all {
 		if !s.server.Guarded {
 			continue
@@ -153,7 +151,6 @@ func addGrants(all []*status) error {
 		}
 		s.Risks = append(s.Risks, warningsFor(grants, nil)...)
 	}
-	return nil
 }
 
 // passedUnasked reports whether a profile's entry hands on a variable of the user's session.
@@ -216,73 +213,4 @@ func addRefusals(all []*status) error {
 		}
 	}
 	return nil
-}
-
-func printOverview(w io.Writer, all []*status) {
-	rows := [][]string{{"SERVER", "CONFINED", "ATTENTION", "GRANTS"}}
-	for _, s := range all {
-		var attention []string
-		for _, count := range []struct {
-			n    int
-			what string
-		}{{len(s.Refused), "refused"}, {len(s.Waiting), "waiting"}, {len(s.Risks), "risky"}} {
-			if count.n > 0 {
-				attention = append(attention, fmt.Sprint(count.n, " ", count.what))
-			}
-		}
-		if len(s.KeysHeld) > 0 {
-			attention = append(attention, "holds "+strings.Join(s.KeysHeld, " and "))
-		}
-		grants := strings.Join(s.Grants, ", ")
-		if grants == "" && s.server.Guarded {
-			grants = "nothing"
-		}
-		name := s.Name
-		if slices.ContainsFunc(all, func(other *status) bool { return other != s && other.Name == name }) {
-			name += " (" + cmp.Or(s.Client, abbreviate(s.Config)) + ")"
-		}
-		rows = append(rows, []string{name, s.Confined, cmp.Or(strings.Join(attention, ", "), "-"), cmp.Or(grants, "-")})
-	}
-	// On a terminal that is too short, the servers that need no attention share a few lines.
-	var quiet []string
-	if len(rows)+linesBelowTable > heightOf(w) {
-		rows = slices.DeleteFunc(rows, func(row []string) bool {
-			isQuiet := row[1] == string(clientconfig.Confined) && row[2] == "-"
-			if isQuiet {
-				quiet = append(quiet, row[0])
-			}
-			return isQuiet
-		})
-	}
-	printTable(w, rows)
-	printWords(w, "Also confined:", quiet)
-	fmt.Fprintln(w, `"rceguard status SERVER" shows all of one, with remedies.`)
-}
-
-func (s *status) print(w io.Writer) {
-	fmt.Fprintln(w, term.Escape(s.Name))
-	row := func(label string, values ...string) {
-		for _, value := range values {
-			if value != "" {
-				fmt.Fprintf(w, "  %-9s %s\n", label, term.Escape(value))
-				label = ""
-			}
-		}
-	}
-	row("config", strings.TrimSpace(abbreviate(s.Config)+" "+s.Client))
-	row("confined", s.Confined)
-	row("profile", abbreviate(s.Profile))
-	row("grants", s.Grants...)
-	row("keys held", strings.Join(s.KeysHeld, ", "), s.keysRemedy)
-	for _, r := range s.Refused {
-		row("refused", r.Time.Local().Format(time.DateTime)+"  "+strings.TrimPrefix(r.What, "refused "))
-		if r.Warning != "" {
-			row("", "WARNING: "+r.Warning)
-		}
-		row("", r.Remedy)
-	}
-	if len(s.Waiting) > 0 {
-		row("waiting", strings.Join(s.Waiting, ", "), "rceguard approve "+term.Quote(s.ID))
-	}
-	row("risks", s.Risks...)
 }

@@ -3,12 +3,13 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/rceguard/rceguard/cmd/rceguard/internal/wrapped"
 	"github.com/rceguard/rceguard/egress"
+	"github.com/rceguard/rceguard/internal/launch/catalogue"
 	"github.com/rceguard/rceguard/internal/launch/clientconfig"
 	"github.com/rceguard/rceguard/internal/machine/reach"
 	"github.com/rceguard/rceguard/internal/pure/flows"
@@ -26,20 +27,14 @@ type triangle struct {
 
 func clientOf(s wrapped.Server) string { return cmp.Or(s.File.Client, s.File.Path) }
 
-// triangles looks at each client's servers together.
-func triangles(servers []wrapped.Server) []triangle {
-	var (
-		all     []*status
-		clients []string
-	)
-	for _, s := range servers {
-		if !s.Disabled() {
-			all = append(all, &status{Name: secrets.Redact(s.Name), Profile: s.Profile, server: s})
-		}
-	}
-	_, _ = addFindings(all), addGrants(all) // neither fails
+// triangles looks at each client's servers together. Their findings and grants are known.
+func triangles(all []*status) []triangle {
+	var clients []string
 	members := map[string][]flows.Member{}
 	for _, s := range all {
+		if s.server.Disabled() {
+			continue
+		}
 		client := clientOf(s.server)
 		if members[client] = append(members[client], s.member()); len(members[client]) == 1 {
 			clients = append(clients, client)
@@ -60,16 +55,19 @@ func (s *status) member() flows.Member {
 		name, _, _ := strings.Cut(entry, "=")
 		return secrets.SensitiveName(name)
 	})
-	plan, err := policy.Synthesize(s.profile)
+	expanded, bundleErr := catalogue.Preview(s.profile, s.server.Dir())
+	plan, err := policy.Synthesize(expanded)
 	switch confined := clientconfig.Confinement(s.Confined); {
-	case confined == clientconfig.NoCommand || err != nil: // it will not start
+	case confined == clientconfig.NoCommand || cmp.Or(bundleErr, err) != nil: // it will not start
 		return flows.Member{Server: flows.Server{Name: s.Name}}
 	case confined == clientconfig.NotConfined:
 		m.Unconfined = true
 	case confined == clientconfig.Confined || confined == clientconfig.PartlyConfined:
 		p := plan.Profile
 		m.Server = reach.Of(s.Name, p)
-		m.Private = m.Private || len(m.Reads)+len(m.Writes) > 0 || slices.Contains(p.Bundles, "project")
+		// A bundle's fonts and toolchains are nobody's secret.
+		own := slices.Concat(s.profile.ReadOnly, s.profile.Writable, s.profile.Create, p.Tier.Defaults().ReadOnly)
+		m.Private = m.Private || len(own) > 0 || slices.ContainsFunc(s.profile.Bundles, func(name string) bool { return catalogue.BundleNamed(name).Private })
 		m.Strangers = p.EgressMode == egress.AuditOnly || slices.ContainsFunc(p.Egress, func(entry string) bool {
 			return !strings.HasPrefix(entry, "localhost:") && !strings.HasPrefix(entry, "127.") && !strings.HasPrefix(entry, "[::1]")
 		})
@@ -80,33 +78,32 @@ func (s *status) member() flows.Member {
 }
 
 // addTriangles gives each server the triangle that it is part of.
-func addTriangles(all []*status) error {
-	servers, _ := wrapped.All() // the command reports a file that cannot be read
-	for _, t := range triangles(servers) {
+func addTriangles(all []*status) {
+	for _, t := range triangles(all) {
 		for _, s := range all {
 			if clientOf(s.server) == t.Client && t.Holds(s.Name) {
 				s.Triangle = &t
 			}
 		}
 	}
-	return nil
 }
 
-// printTriangles prints each triangle of these servers once.
-func printTriangles(w io.Writer, all []*status) {
-	var printed []*triangle
+// triangleLines describes each triangle of these servers once.
+func triangleLines(all []*status, width int) (lines []string) {
+	var seen []*triangle
 	for _, s := range all {
-		if s.Triangle != nil && !slices.Contains(printed, s.Triangle) {
-			printed = append(printed, s.Triangle)
-			s.Triangle.print(w)
+		if s.Triangle != nil && !slices.Contains(seen, s.Triangle) {
+			seen, lines = append(seen, s.Triangle), append(lines, s.Triangle.lines(width)...)
 		}
 	}
+	return lines
 }
 
-func (t *triangle) print(w io.Writer) {
-	fmt.Fprintf(w, "In %s, a stranger's text could send private data off:\n", term.Escape(abbreviate(t.Client)))
-	printTable(w, [][]string{
-		{"  private data", flows.List(t.Private)}, {"  strangers' text", flows.List(t.Strangers)},
-		{"  ways out", flows.List(t.Out)}, {"  to break it", t.Change},
-	})
+func (t *triangle) lines(width int) []string {
+	return slices.Concat(
+		[]string{fmt.Sprintf("In %s, a stranger's text could send private data off:", term.Escape(abbreviate(t.Client)))},
+		fill("  private data    ", t.Private, width, 1),
+		fill("  strangers' text ", t.Strangers, width, 1),
+		fill("  ways out        ", t.Out, width, 1),
+		fill("  to break it     ", strings.Fields(t.Change), width, math.MaxInt))
 }

@@ -9,11 +9,10 @@ import (
 	"github.com/rceguard/rceguard/cmd/rceguard/internal/wrap"
 	"github.com/rceguard/rceguard/cmd/rceguard/internal/wrapped"
 	"github.com/rceguard/rceguard/internal/pure/secrets"
-	"github.com/rceguard/rceguard/internal/pure/term"
 )
 
-// With these limits the summary and a prompt fit in 24 lines.
-const maxReadyLines, maxAttentionLines = 4, 15
+// With this limit the summary and a prompt fit in 24 lines.
+const maxAttentionLines = 15
 
 // printSummary ends wrap's output. results is nil if the servers were not checked.
 func printSummary(w io.Writer, plans []*wrap.Plan, results []*checked) {
@@ -69,33 +68,14 @@ func printSummary(w io.Writer, plans []*wrap.Plan, results []*checked) {
 	if results != nil {
 		label = "Started:"
 	}
-	printWords(w, label, ready)
+	printLines(w, fill(label, ready, widthOf(w), maxNameLines))
 	rows := slices.Concat(broken, needy, out)
 	if len(rows) > maxAttentionLines {
 		rows = append(rows[:maxAttentionLines-1], []string{"...", "", fmt.Sprintf("and %d more, which are described above", len(rows)+1-maxAttentionLines)})
 	}
-	printTable(w, rows)
+	printLines(w, table(rows, widthOf(w)))
 	if results == nil && confined+unboxed > 0 {
 		fmt.Fprintln(w, `Try them with "rceguard check".`)
 	}
 	fmt.Fprintln(w, `Restart your clients. "rceguard status" shows grants and refusals.`)
-}
-
-// printWords fills a few lines with names.
-func printWords(w io.Writer, line string, names []string) {
-	lines := 1
-	for i, name := range names {
-		word := " " + clip(term.Escape(name), 30)
-		if room := widthOf(w) - len(line) - len(word); lines == maxReadyLines && room < len(" and 999 more") {
-			line += fmt.Sprintf(" and %d more", len(names)-i)
-			break
-		} else if room < 0 {
-			fmt.Fprintln(w, line)
-			line, lines = " ", lines+1
-		}
-		line += word
-	}
-	if len(names) > 0 {
-		fmt.Fprintln(w, line)
-	}
 }

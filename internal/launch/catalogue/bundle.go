@@ -20,6 +20,8 @@ type Bundle struct {
 	Summary string `json:"summary"`
 	// Ask, if it is not empty, is the risk that the user must agree to.
 	Ask string `json:"ask"`
+	// Private says that it gives the server the user's own data or logins.
+	Private bool `json:"private"`
 	// Includes names a narrower bundle, which is granted with this one.
 	Includes string `json:"includes"`
 	// Read and Exec hold paths, which may start with ~/ and hold *. One that is missing is left out.
@@ -81,6 +83,13 @@ func CheckBundles(names []string) error {
 // limits to theirs and to those of the server's entry, which may be nil.
 func Expand(p *policy.Profile, entry *Entry, site Site) error { return expand(p, entry, site, false) }
 
+// Preview returns p as [Expand] would leave it for a server that starts in dir. It
+// makes no directory.
+func Preview(p policy.Profile, dir string) (policy.Profile, error) {
+	err := expand(&p, nil, Site{Dir: dir}, true)
+	return p, err
+}
+
 func expand(p *policy.Profile, entry *Entry, site Site, dry bool) error {
 	if err := CheckBundles(p.Bundles); err != nil {
 		return err
@@ -123,9 +132,9 @@ func Suggest(refused string, p policy.Profile, dir string) *Bundle {
 	}
 	// Of the others, only what is particular to a bundle speaks for it.
 	for _, name := range []string{"git", "kubeconfig", "mcp-auth", "go", "project"} {
-		wider := p
-		wider.Bundles = []string{name}
-		if expand(&wider, nil, Site{Dir: dir}, true) != nil {
+		p.Bundles = []string{name}
+		wider, err := Preview(p, dir)
+		if err != nil {
 			continue
 		}
 		added := slices.DeleteFunc(slices.Concat(wider.ReadOnly, wider.Writable), func(entry string) bool {

@@ -77,6 +77,9 @@ func (r *Recorder) Line(e enforce.Event) string {
 	lines := r.lines([]Advice{r.Remedy(e)})
 	for i := range lines {
 		lines[i] = strings.TrimSpace(lines[i])
+		if i < len(lines)-1 {
+			lines[i] = strings.TrimSuffix(lines[i], ".")
+		}
 	}
 	return strings.Join(lines, ". ")
 }
