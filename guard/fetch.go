@@ -7,6 +7,7 @@ import (
 
 	"github.com/rceguard/rceguard/internal/launch/catalogue"
 	"github.com/rceguard/rceguard/internal/launch/launcher"
+	"github.com/rceguard/rceguard/internal/machine/since"
 	"github.com/rceguard/rceguard/policy"
 )
 
@@ -75,7 +76,7 @@ func (c Config) launch(ctx context.Context, newer bool, progress func(string)) (
 	}
 	minAge := c.MinReleaseAge
 	if minAge == 0 {
-		if minAge, err = launcher.ParseAge(os.Getenv(envMinReleaseAge)); err != nil {
+		if minAge, err = since.Length(os.Getenv(envMinReleaseAge)); err != nil {
 			return c, nil, badInput(fmt.Errorf("%s: %w", envMinReleaseAge, err))
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rceguard/rceguard/audit"
-	"github.com/rceguard/rceguard/cmd/rceguard/internal/since"
 	"github.com/rceguard/rceguard/internal/disk/state"
+	"github.com/rceguard/rceguard/internal/machine/since"
 	"github.com/rceguard/rceguard/internal/pure/term"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rceguard/rceguard/cmd/rceguard/internal/since"
 	"github.com/rceguard/rceguard/gateway"
 	"github.com/rceguard/rceguard/internal/launch/grant"
+	"github.com/rceguard/rceguard/internal/machine/since"
 	"github.com/rceguard/rceguard/internal/pure/term"
 )
 

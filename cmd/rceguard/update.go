@@ -15,10 +15,10 @@ import (
 
 	"github.com/rceguard/rceguard/audit"
 	"github.com/rceguard/rceguard/cmd/rceguard/internal/changes"
-	"github.com/rceguard/rceguard/cmd/rceguard/internal/since"
 	"github.com/rceguard/rceguard/cmd/rceguard/internal/wrapped"
 	"github.com/rceguard/rceguard/gateway"
 	"github.com/rceguard/rceguard/guard"
+	"github.com/rceguard/rceguard/internal/machine/since"
 	"github.com/rceguard/rceguard/internal/pure/term"
 )
 
@@ -110,9 +110,9 @@ to ask on, it only shows the changes, and exits 2 if there are any.`,
 func addMinAgeFlag(cmd *cobra.Command) func() (time.Duration, error) {
 	text := cmd.Flags().String("min-release-age", "", "fetch no release that is newer than `AGE`, such as 3d")
 	return func() (time.Duration, error) {
-		age, ok := since.Age(*text)
-		if !ok && cmd.Flags().Changed("min-release-age") {
-			return 0, fmt.Errorf("--min-release-age: %q is not a time such as 12h or 3d", *text)
+		age, err := since.Length(*text)
+		if err != nil {
+			return 0, fmt.Errorf("--min-release-age: %w", err)
 		}
 		return age, nil
 	}

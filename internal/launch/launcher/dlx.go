@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rceguard/rceguard/internal/disk/textfile"
+	"github.com/rceguard/rceguard/internal/machine/since"
 )
 
 var (
@@ -127,7 +128,7 @@ func (c npmrc) addYarn(file string) {
 		c["ignore-scripts"] = "true"
 	}
 	// A bare number is minutes.
-	if age, err := ParseAge(config.MinAge); err == nil && age > 0 {
+	if age, ok := since.Age(config.MinAge); ok {
 		c["before"] = time.Now().Add(-max(age, c.minAge())).Format(time.RFC3339)
 	} else {
 		c["minimum-release-age"] = config.MinAge

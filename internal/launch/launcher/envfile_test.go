@@ -6,7 +6,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -50,16 +49,4 @@ func FuzzEnvFile(f *testing.F) {
 			assert.Regexp(t, `^[\w.]+=`, entry)
 		}
 	})
-}
-
-func TestParseAge(t *testing.T) {
-	for text, want := range map[string]time.Duration{"": 0, "0": 0, "36h": 36 * time.Hour, "3d": 72 * time.Hour, "2w": 336 * time.Hour} {
-		age, err := ParseAge(text)
-		require.NoError(t, err)
-		assert.Equal(t, want, age)
-	}
-	for _, text := range []string{"3", "-1h", "-3d", "d", "99999999w"} {
-		_, err := ParseAge(text)
-		assert.ErrorContains(t, err, "such as 36h", text)
-	}
 }

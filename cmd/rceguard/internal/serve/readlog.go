@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/rceguard/rceguard/audit"
-	"github.com/rceguard/rceguard/cmd/rceguard/internal/since"
 	"github.com/rceguard/rceguard/egress"
+	"github.com/rceguard/rceguard/internal/machine/since"
 )
 
 // maxEntryBytes keeps a result, which holds the entries twice, within what MCP

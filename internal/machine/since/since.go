@@ -2,7 +2,9 @@
 package since
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -24,12 +26,25 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%.80q is not a time such as 2026-03-01T12:00:00Z, a date such as 2026-03-01, or an age such as 90m or 7d", text)
 }
 
-// Age reads a length of time above zero, such as 90m or 7d.
+// Age reads a length of time above zero, such as 90m, 7d or 2w.
 func Age(text string) (age time.Duration, ok bool) {
-	if count, ok := strings.CutSuffix(text, "d"); ok {
-		days, err := strconv.ParseUint(count, 10, 16)
-		return time.Duration(days) * 24 * time.Hour, err == nil && days > 0
-	}
-	age, err := time.ParseDuration(text)
+	age, err := Length(text)
 	return age, err == nil && age > 0
+}
+
+// Length is [Age] for a setting that may be zero. The empty text is zero too.
+func Length(text string) (time.Duration, error) {
+	const day = 24 * time.Hour
+	for suffix, unit := range map[string]time.Duration{"d": day, "w": 7 * day} {
+		if count, ok := strings.CutSuffix(text, suffix); ok {
+			if n, err := strconv.ParseUint(count, 10, 64); err == nil && n <= uint64(math.MaxInt64/unit) {
+				return time.Duration(n) * unit, nil
+			}
+		}
+	}
+	length, err := time.ParseDuration(cmp.Or(text, "0"))
+	if err != nil || length < 0 {
+		return 0, fmt.Errorf("%.80q is not a length of time, such as 36h, 3d or 2w", text)
+	}
+	return length, nil
 }

@@ -52,3 +52,15 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestLength(t *testing.T) {
+	for text, want := range map[string]time.Duration{"": 0, "0": 0, "36h": 36 * time.Hour, "3d": 72 * time.Hour, "2w": 336 * time.Hour} {
+		age, err := Length(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, age)
+	}
+	for _, text := range []string{"3", "-1h", "-3d", "d", "99999999w"} {
+		_, err := Length(text)
+		assert.ErrorContains(t, err, "such as 36h", text)
+	}
+}
