@@ -140,7 +140,7 @@ func (q *inquiry) judge(arguments rawjson.Value) *args.Finding {
 	if q.has(Schema) {
 		switch f := validate(t, arguments); {
 		case f == nil:
-		case f.Rule == RuleSchemaUnusable:
+		case f.Rule == ruleSchemaUnusable:
 			unchecked = f
 		case !q.excused(*f):
 			return f
@@ -165,7 +165,7 @@ func validate(t *tool, arguments rawjson.Value) *args.Finding {
 	case err == nil:
 		return nil
 	case errors.Is(err, schema.ErrUnusable):
-		return &args.Finding{Rule: RuleSchemaUnusable, Reason: err.Error()}
+		return &args.Finding{Rule: ruleSchemaUnusable, Reason: err.Error()}
 	}
 	return &args.Finding{Rule: RuleSchema, Reason: "the arguments do not match the tool's schema: " + err.Error(), Subject: args.Digest([]byte(arguments.Canonical()))}
 }

@@ -3,20 +3,10 @@ package gateway
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rceguard/rceguard/gateway/internal/rawjson"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 )
-
-// A Failure is a reply in which the server says that it could not do as asked.
-type Failure struct {
-	// Text is the start of what the server said.
-	Text string
-	// Sent is when the request was passed on.
-	Sent time.Time
-	// Unmarked is set if the reply claims success, and only starts like an error.
-	Unmarked bool
-}
 
 const (
 	maxFailureText = 16 << 10
@@ -28,7 +18,7 @@ const (
 // annotate returns a reply with the host's note on it, or nil if there is none.
 // cleaned, if it is not nil, stands for body. What the server said stays as it is.
 func (g *Gateway) annotate(req request, body rawjson.Value, cleaned []byte) []byte {
-	if g.config.OnFailure == nil || g.config.Monitor {
+	if g.hooks.OnFailure == nil || g.config.Monitor {
 		return nil
 	}
 	f, failed := failureIn(body)
@@ -36,7 +26,7 @@ func (g *Gateway) annotate(req request, body rawjson.Value, cleaned []byte) []by
 		return nil
 	}
 	f.Sent = req.sent
-	explain := g.config.OnFailure
+	explain := g.hooks.OnFailure
 	if req.routed {
 		explain = routedNote
 	}
@@ -63,7 +53,7 @@ func (g *Gateway) annotate(req request, body rawjson.Value, cleaned []byte) []by
 	return body.With(rawjson.Edit{Old: content, New: rawjson.List(append(blocks, textBlock(note)))})
 }
 
-func failureIn(body rawjson.Value) (f Failure, failed bool) {
+func failureIn(body rawjson.Value) (f inner.Failure, failed bool) {
 	said := body.Get("error")
 	if !said.IsSet() {
 		result := body.Get("result")

@@ -25,7 +25,6 @@
 package gateway
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -37,6 +36,7 @@ import (
 	"github.com/rceguard/rceguard/canary"
 	"github.com/rceguard/rceguard/internal/disk/marks"
 	"github.com/rceguard/rceguard/internal/disk/store"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/policy"
 )
 
@@ -123,22 +123,21 @@ type Config struct {
 	// its Text. If it returns true for one that is Allowable, that message is excused
 	// that one finding. Later messages of the same side wait for it to return.
 	OnRefusal func(*Refusal) (allow bool)
-	// Remedy, if not nil, returns the command with which the operator can allow a
-	// refusal, or "". It may set the Warning, which is then shown before the command.
-	Remedy func(*Refusal) (command string)
-	// OnFailure, if not nil, gets each reply that tells of a failure. A note that it
-	// returns is added after what the server said. The server's later messages wait for it.
-	OnFailure func(Failure) (note string)
-	// Instance starts another process of the server, for a tool's rule that has a sandbox,
-	// and repeats the client's handshake to it. It is killed when ctx ends. Close ends its
-	// input and waits for it. Package guard supplies this; without it such a Plan is an error.
-	Instance func(ctx context.Context, rule string) (io.ReadWriteCloser, error)
+
+	configPart
 }
+
+type (
+	configPart  = inner.Part[inner.Hooks]
+	gatewayPart = inner.Part[inner.Gateway]
+)
 
 // A Gateway checks one conversation with one server. Its methods are safe for
 // concurrent use.
 type Gateway struct {
+	gatewayPart
 	config   Config
+	hooks    inner.Hooks
 	grant    atomic.Pointer[grant]
 	relaying atomic.Pointer[conversation]
 	shared   *shared
@@ -160,7 +159,8 @@ func New(config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{config: config}
+	g := &Gateway{config: config, hooks: *inner.Of(&config)}
+	inner.Of(g).Idle = g.idle
 	if g.client, err = marks.Open(config.StateDir, config.Client); err != nil {
 		return nil, err
 	}

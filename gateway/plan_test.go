@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rceguard/rceguard/gateway"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/internal/test/testenv"
 	"github.com/rceguard/rceguard/policy"
 )
@@ -30,12 +31,14 @@ func TestAnotherPlanHoldsLaterCallsAndKeepsOldSecrets(t *testing.T) {
 }
 
 func TestANoteFollowsAFailureAndNothingElse(t *testing.T) {
-	r := start(t, gateway.Config{OnFailure: func(f gateway.Failure) string {
+	var config gateway.Config
+	inner.Of(&config).OnFailure = func(f inner.Failure) string {
 		if f.Unmarked {
 			return "unmarked"
 		}
 		return "about " + f.Text[:2] + "\n" + token
-	}})
+	}
+	r := start(t, config)
 	for said, want := range map[string]string{
 		`"result":{"content":[{"type":"text","text":"no"}],"isError":true}`: `"text":"no"},{"type":"text","text":"about no\\n[^g]+"}\],"isError":true`,
 		`"result":{"content":[{"type":"text","text":"Error: no"}]}`:         `"Error: no"},{"type":"text","text":"unmarked"}\]`,

@@ -25,7 +25,6 @@ const (
 	RuleHiddenCharacter = args.RuleHidden
 	RuleAmbiguous       = args.RuleAmbiguous // a message that has two readings
 	RuleSchema          = "schema"           // the arguments do not match the tool's schema
-	RuleSchemaUnusable  = "schema.unusable"
 
 	RuleToolHidden   = "tool.hidden"
 	RuleToolUnknown  = "tool.unknown"
@@ -42,10 +41,11 @@ const (
 	RuleState     = "state"   // the log or the store cannot be used
 )
 
-// These name findings that change a message, and refuse nothing.
+// These name findings that refuse nothing.
 const (
-	ruleRedaction = "redaction"
-	ruleSanitize  = "sanitize"
+	ruleSchemaUnusable = "schema.unusable"
+	ruleRedaction      = "redaction"
+	ruleSanitize       = "sanitize"
 )
 
 // A Refusal is one thing that was not allowed. It is the error for a call or a

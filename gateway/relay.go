@@ -31,9 +31,7 @@ func (g *Gateway) Relay(ctx context.Context, client io.ReadWriter, server io.Rea
 	return c.relay.Run(ctx, client, server)
 }
 
-// Idle reports whether no request waits for its reply, so that another process
-// could take the server's place. A request counts from before it is written.
-func (g *Gateway) Idle() bool {
+func (g *Gateway) idle() bool {
 	c := g.relaying.Load()
 	return c == nil || c.relay.Idle()
 }

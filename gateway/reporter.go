@@ -8,6 +8,7 @@ import (
 	"github.com/rceguard/rceguard/gateway/internal/args"
 	"github.com/rceguard/rceguard/internal/disk/state"
 	"github.com/rceguard/rceguard/internal/machine/backlog"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/internal/machine/journal"
 	"github.com/rceguard/rceguard/internal/pure/secrets"
 	"github.com/rceguard/rceguard/internal/pure/term"
@@ -37,7 +38,7 @@ type reporter struct {
 	monitor bool
 	// command is set if the rceguard command is how the operator answers.
 	command bool
-	remedy  func(*Refusal) string
+	remedy  func(inner.Refusal) (command, warning string)
 
 	stderr *backlog.Messages // may be nil
 
@@ -47,7 +48,7 @@ type reporter struct {
 
 func newReporter(c Config) *reporter {
 	j := &reporter{
-		server: c.Server, monitor: c.Monitor, remedy: c.Remedy, command: c.OnRefusal == nil && c.StateDir == "",
+		server: c.Server, monitor: c.Monitor, remedy: inner.Of(&c).Remedy, command: c.OnRefusal == nil && c.StateDir == "",
 		printed: map[string]bool{},
 	}
 	if c.Stderr != nil {
@@ -112,7 +113,7 @@ func (j *reporter) refusal(action, tool string, f args.Finding) *Refusal {
 	case j.command && r.needsApproval():
 		r.remedy = "rceguard approve " + term.Quote(j.server)
 	case j.remedy != nil:
-		r.remedy = j.remedy(r)
+		r.remedy, r.Warning = j.remedy(inner.Refusal{Rule: r.Rule, Tool: tool, Subject: r.Subject, Event: r.Event})
 	case j.command && f.Subject != "" && r.Event != "":
 		r.remedy = "rceguard override add " + r.Event
 	}

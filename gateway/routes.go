@@ -15,6 +15,7 @@ import (
 	"github.com/rceguard/rceguard/gateway/internal/args"
 	"github.com/rceguard/rceguard/gateway/internal/rawjson"
 	"github.com/rceguard/rceguard/gateway/internal/relay"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/policy"
 )
 
@@ -35,7 +36,7 @@ func (g *Gateway) routesOf(plan *policy.Plan) (map[string]*route, error) {
 		if routes[name] = nil; s == nil {
 			continue
 		}
-		if g.config.Instance == nil {
+		if g.hooks.Instance == nil {
 			return nil, fmt.Errorf("the tool %q has a sandbox of its own, which a gateway alone cannot start; use guard.Start, or take \"sandbox\" out of its rule", name)
 		}
 		text, _ := json.Marshal(s) // a Plan has been marshalled before
@@ -82,7 +83,7 @@ func (c *conversation) warm(meta [][]byte) {
 
 func (c *conversation) startInstance(in *instance, meta [][]byte) (closeConn func(), _ error) {
 	defer time.AfterFunc(2*listTimeout, func() { in.kill(errors.New("it was not ready in time")) }).Stop()
-	conn, err := c.config.Instance(in.life, in.route.rule)
+	conn, err := c.hooks.Instance(in.life, in.route.rule)
 	if err != nil {
 		return func() {}, err
 	}
@@ -189,7 +190,7 @@ func (c *conversation) broadcast(m *relay.Message) {
 }
 
 // routedNote explains a failure that reads like a refusal by a tool's own sandbox.
-func routedNote(f Failure) string {
+func routedNote(f inner.Failure) string {
 	text := strings.ToLower(f.Text)
 	if f.Unmarked || !slices.ContainsFunc([]string{"permission denied", "not permitted", "read-only file", "unreachable", "no such host", "enotfound"}, func(sign string) bool {
 		return strings.Contains(text, sign)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rceguard/rceguard/gateway"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/policy"
 )
 
@@ -36,7 +37,8 @@ func sandboxedEcho(t *testing.T, s policy.ToolSandbox) *policy.Plan {
 
 func startRouted(t *testing.T, s policy.ToolSandbox) routed {
 	r := routed{asked: make(chan chan pipes), lives: make(chan (<-chan struct{}))}
-	r.rig = start(t, gateway.Config{Plan: sandboxedEcho(t, s), Instance: func(ctx context.Context, _ string) (io.ReadWriteCloser, error) {
+	config := gateway.Config{Plan: sandboxedEcho(t, s)}
+	inner.Of(&config).Instance = func(ctx context.Context, _ string) (io.ReadWriteCloser, error) {
 		conn := make(chan pipes)
 		select {
 		case r.asked <- conn:
@@ -45,7 +47,8 @@ func startRouted(t *testing.T, s policy.ToolSandbox) routed {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-	}})
+	}
+	r.rig = start(t, config)
 	r.list(echoTool, plainTool)
 	return r
 }

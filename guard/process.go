@@ -17,6 +17,7 @@ import (
 	"github.com/rceguard/rceguard/internal/disk/store"
 	"github.com/rceguard/rceguard/internal/launch/explain"
 	"github.com/rceguard/rceguard/internal/machine/fsview"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/internal/pure/term"
 	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce"
@@ -144,7 +145,7 @@ func (p *Process) view() *fsview.View {
 	if p.box == nil {
 		return nil
 	}
-	return p.box.View()
+	return inner.Of(p.box).Files
 }
 
 // Box returns the sandbox, or nil if [SandboxLayer] is disabled. Leave its Cmd alone.

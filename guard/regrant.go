@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/policy"
 )
 
@@ -75,9 +76,9 @@ func (s *Server) tryChange() error {
 	if c == nil || s.link.closed.Load() {
 		return nil
 	}
-	if s.gateway.Idle() && s.link.hold() {
+	if idle := inner.Of(s.gateway).Idle; idle() && s.link.hold() {
 		defer func() { <-s.link.writing }()
-		if s.gateway.Idle() && !s.link.current.Load().hasEnded() {
+		if idle() && !s.link.current.Load().hasEnded() {
 			s.change = nil
 			c.run.say("restarting the server under its new profile")
 			// The old process may have listed its tools since the plan was first set.

@@ -9,6 +9,7 @@ import (
 	"github.com/rceguard/rceguard/gateway"
 	"github.com/rceguard/rceguard/internal/launch/explain"
 	"github.com/rceguard/rceguard/internal/launch/grant"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce"
 )
@@ -22,10 +23,10 @@ const (
 
 // explainFailure returns the note for a failed reply: what the sandbox refused,
 // and how to allow it. It is empty if nothing was refused.
-func (p *Process) explainFailure(f gateway.Failure) string {
+func (p *Process) explainFailure(f inner.Failure) string {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
-	p.box.Flush(ctx)
+	inner.Of(p.box).Flush(ctx.Done())
 	var lines []string
 	if f.Unmarked {
 		// It may be a file that only reads like an error, so its text is no evidence.
@@ -46,14 +47,14 @@ func (p *Process) explainFailure(f gateway.Failure) string {
 	return "rceguard: " + note
 }
 
-// remedy returns the command that allows what the gateway refused, or "".
-func (p *Process) remedy(r *Refusal, tools func() []gateway.ToolPolicy) string {
+// remedy returns the command that allows what the gateway refused, or "", and its risk.
+func (p *Process) remedy(r inner.Refusal, tools func() []gateway.ToolPolicy) (command, warning string) {
 	var advice explain.Advice
 	switch {
-	case !r.Allowable || r.Event == "":
-		return ""
+	case r.Subject == "" || r.Event == "":
+		return "", ""
 	case !grant.Needed(r.Rule, r.Subject):
-		return p.config.AllowCommand + " " + r.Event
+		return p.config.AllowCommand + " " + r.Event, ""
 	case r.Rule == gateway.RuleEgress: // whose subject is an entry, perhaps for any port
 		advice = explain.Advice{Grant: explain.Grant{Key: "egressAllowlist", Value: r.Subject}, Warning: explain.HostWarning(r.Subject)}
 	default:
@@ -63,8 +64,7 @@ func (p *Process) remedy(r *Refusal, tools func() []gateway.ToolPolicy) string {
 			})
 		})
 	}
-	r.Warning = strings.TrimSuffix(advice.Warning, ".")
-	return p.recorder.CommandFor(advice)
+	return p.recorder.CommandFor(advice), strings.TrimSuffix(advice.Warning, ".")
 }
 
 // kindOf returns the sandbox's event that means the same as a rule.

@@ -13,6 +13,7 @@ import (
 	"github.com/rceguard/rceguard/gateway"
 	"github.com/rceguard/rceguard/internal/disk/store"
 	"github.com/rceguard/rceguard/internal/launch/grant"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce"
 )
@@ -122,17 +123,19 @@ func (s *Server) newGateway(p *Process) (_ *gateway.Gateway, err error) {
 	g := gateway.Config{
 		Server: c.Name, Handle: p.log.handle, Dir: c.Sandbox.Dir, StateDir: c.StateDir, Client: c.Client, Tracker: c.Tracker,
 		Disable: c.checks(), Monitor: c.Monitor, BlockInjection: c.BlockInjection, CallTimeout: c.CallTimeout,
-		Classify: c.Classify, RequireLog: c.RequireLog, Stderr: p.stderr, Instance: s.startInstance, Remote: p.remote != nil || c.Container,
+		Classify: c.Classify, RequireLog: c.RequireLog, Stderr: p.stderr, Remote: p.remote != nil || c.Container,
 		Sandboxed: p.box != nil && !slices.Contains(c.Sandbox.Without, enforce.Files) && !slices.Contains(c.Sandbox.Without, enforce.Network),
 	}
+	hooks := inner.Of(&g)
+	hooks.Instance = s.startInstance
 	if c.AllowCommand != "" {
-		g.Remedy = func(r *Refusal) string { return s.run().remedy(r, s.Tools) }
+		hooks.Remedy = func(r inner.Refusal) (string, string) { return s.run().remedy(r, s.Tools) }
 	}
 	if c.OnRefusal != nil {
 		g.OnRefusal = func(r *Refusal) bool { return s.run().answers.appeal(r) }
 	}
 	if p.box != nil && c.Explain != ExplainNever {
-		g.OnFailure = func(f gateway.Failure) string { return s.run().explainFailure(f) }
+		hooks.OnFailure = func(f inner.Failure) string { return s.run().explainFailure(f) }
 	}
 	if p.remote != nil {
 		g.Env = p.remote.secrets()

@@ -19,6 +19,7 @@ import (
 	"github.com/rceguard/rceguard/internal/launch/explain"
 	"github.com/rceguard/rceguard/internal/launch/grant"
 	"github.com/rceguard/rceguard/internal/machine/fsview"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/internal/machine/journal"
 	"github.com/rceguard/rceguard/internal/pure/term"
 	"github.com/rceguard/rceguard/policy"
@@ -156,7 +157,7 @@ func tryProfile(ctx context.Context, p policy.Profile) (*fsview.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return process.Box().View(), process.Close()
+	return inner.Of(process.Box()).Files, process.Close()
 }
 
 // allowEvent sets the flags that end a logged refusal. If the profile cannot end

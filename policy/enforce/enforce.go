@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/rceguard/rceguard/egress"
-	"github.com/rceguard/rceguard/internal/machine/fsview"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/internal/pure/environ"
 	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce/internal/job"
@@ -77,9 +77,12 @@ type Box struct {
 	// not be run or found.
 	Cmd *exec.Cmd
 
+	boxPart
 	job   *job.Job
 	close func() error
 }
+
+type boxPart = inner.Part[inner.Box]
 
 // Command prepares name, with args, to run under plan. When ctx ends, the
 // server and all that it started are killed. The caller must close the Box.
@@ -119,7 +122,9 @@ func (o Options) Command(ctx context.Context, plan *policy.Plan, name string, ar
 	if err != nil {
 		return nil, errors.Join(publicError(err), j.Close())
 	}
-	return &Box{Cmd: cmd, job: j, close: sync.OnceValue(j.Close)}, nil
+	box := &Box{Cmd: cmd, job: j, close: sync.OnceValue(j.Close)}
+	*inner.Of(box) = inner.Box{Files: j.Files, Flush: j.Flush}
+	return box, nil
 }
 
 func (o Options) runtime(want policy.Runtime) (func(context.Context, *job.Job) (*exec.Cmd, error), error) {
@@ -202,10 +207,6 @@ func environment(entries []string) []string {
 	return environ.Merge(env)
 }
 
-// View returns the plan as resolved on this machine, or nil. It is for this
-// module's packages, and what it holds may change; hosts use [Box.Report].
-func (b *Box) View() *fsview.View { return b.job.Files }
-
 // SetEgress replaces the allowlist and mode of the server, running or not, and
 // closes its connections that are no longer allowed.
 func (b *Box) SetEgress(list *egress.Allowlist, mode egress.Mode) error {
@@ -221,9 +222,6 @@ func (b *Box) SetEgress(list *egress.Allowlist, mode egress.Mode) error {
 	b.job.Proxy.Replace(list, mode)
 	return nil
 }
-
-// Flush waits until OnEvent has seen every event so far, or ctx ends.
-func (b *Box) Flush(ctx context.Context) { b.job.Flush(ctx.Done()) }
 
 // Close kills whatever still runs, removes the sandbox's cgroups and private
 // directories, and returns once OnEvent has seen the last event. It does not

@@ -12,6 +12,7 @@ import (
 	"github.com/rceguard/rceguard/cmd/rceguard/internal/ceiling"
 	"github.com/rceguard/rceguard/egress"
 	"github.com/rceguard/rceguard/internal/disk/store"
+	"github.com/rceguard/rceguard/internal/machine/inner"
 	"github.com/rceguard/rceguard/internal/machine/journal"
 	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce"
@@ -67,7 +68,7 @@ func (s *Server) Attach(box *enforce.Box, requireLog bool) (stop func(), err err
 			_ = log.Close()
 		}
 	}()
-	if err := s.ceiling.CheckFiles(box.View(), s.Dir); err != nil {
+	if err := s.ceiling.CheckFiles(inner.Of(box).Files, s.Dir); err != nil {
 		return nil, err
 	}
 	f := &follower{Server: s, box: box, log: log, requireLog: requireLog, applied: s.Egress.Generation}
