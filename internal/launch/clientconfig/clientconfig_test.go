@@ -316,6 +316,8 @@ func FuzzFile(f *testing.F) {
 		for _, s := range file.Servers {
 			if len(s.Argv) > 0 && s.Editable() == nil {
 				_, _ = file.With([]Change{{Server: s, Prepend: []string{"a", "b"}}})
+			} else if s.Remote() {
+				_, _ = file.Bridge(s, gatewayWords)
 			}
 		}
 	})

@@ -95,7 +95,7 @@ func (f *File) replaceMembers(parent, at *node, pairs []pair, drop []*node) []ed
 	kept := 0
 	for i, n := range parent.children {
 		if slices.Contains(drop, n) {
-			edits = append(edits, f.removeMember(n, at.ownLine)...)
+			edits = append(edits, f.removeMember(n, at)...)
 		} else {
 			kept = i
 		}
@@ -109,9 +109,10 @@ func (f *File) replaceMembers(parent, at *node, pairs []pair, drop []*node) []ed
 	return edits
 }
 
-func (f *File) removeMember(n *node, ownLine bool) []edit {
+// removeMember removes n, and keeps the member stays.
+func (f *File) removeMember(n, stays *node) []edit {
 	from, end := n.keyStart, f.endOf(n)
-	if !ownLine {
+	if !stays.ownLine {
 		end = f.pastComma(end)
 		// What follows on its line must not move up into a comment.
 		if f.lineBreakBefore(from) == "" || len(bytes.TrimSpace(f.text[end:f.lineEnd(end)])) == 0 {
@@ -124,12 +125,22 @@ func (f *File) removeMember(n *node, ownLine bool) []edit {
 		return []edit{{from, skipBlank(f.text, f.lineEnd(end)), ""}}
 	}
 	var edits []edit
-	start := line - len(f.lineBreakBefore(line))
 	if f.format == tomlFormat && n.kind == object && !f.bracketed(n) { // a table, whose lines may lie apart
 		for _, child := range n.children {
-			edits = append(edits, f.removeMember(child, true)...)
+			edits = append(edits, f.removeMember(child, stays)...)
 		}
-		start, end = len(bytes.TrimRight(f.text[:line], "\r\n")), from
+		end = from
 	}
-	return append(edits, edit{start, f.lineEnd(end), ""})
+	// The blank lines and comments that go are those on the side of what stays, so
+	// that nothing outside the entry changes, and unwrap can put them back.
+	if end = f.lineEnd(end); from < stays.keyStart {
+		return append(edits, edit{line, f.lineStart(skipBlank(f.text, end)), ""})
+	}
+	for {
+		start := line - len(f.lineBreakBefore(line))
+		line = f.lineStart(start)
+		if above := bytes.TrimSpace(f.text[line:start]); len(above) > 0 && above[0] != '#' {
+			return append(edits, edit{start, end, ""})
+		}
+	}
 }
