@@ -83,7 +83,7 @@ func Inside(config guard.Config, pattern string) error {
 func guestFiles(stage string) []string {
 	files, _ := filepath.Glob("/usr/lib/python3.*")
 	files = append(files, stage, "/usr/bin/python3", "/bin/sh", "/usr/lib/git-core/git-remote-http")
-	for _, name := range []string{"node", "git", "ip", "cat", "find", "grep", "head", "id", "ls", "sort", "touch", "wc"} {
+	for _, name := range []string{"node", "git", "ip", "cat", "find", "grep", "head", "id", "ls", "sort", "tail", "touch", "wc"} {
 		if path, err := exec.LookPath(name); err == nil {
 			files = append(files, path)
 		}
