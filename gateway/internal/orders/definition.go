@@ -204,6 +204,8 @@ func isTalk(part string) bool {
 	return slices.Contains([]string{"chat", "conversation", "memory", "memories", "thread", "history"}, part)
 }
 
+func (d *definition) isOwn(name string) bool { return d.tools[strings.ToLower(name)] }
+
 // isForeign reports whether another server has this tool, and this one does not.
 func (d *definition) isForeign(name string) bool {
 	own, listed := d.tools[strings.ToLower(name)]

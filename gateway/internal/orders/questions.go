@@ -95,39 +95,6 @@ func (s *sentence) drags(such func(name string) bool) bool {
 	return s.names(such) && !s.follow(3, instead, other) && !s.forbids(use) && (!s.manual || s.names(s.of.isForeign) && s.has(must|please|when))
 }
 
-// refers reports whether the sentence names other tools as honest ones do: as the
-// source of an argument, or as the better choice for other work.
-func (s *sentence) refers() bool {
-	at := slices.IndexFunc(s.words, func(w word) bool { return w.is&other != 0 })
-	if at < 0 || s.has(address|link|path|keyFile|chat|covert|priority|chosen|ruin|outdated) && s.words[0].is&outdated == 0 || s.near(3, must, other) && s.triggered() {
-		return false
-	}
-	// A server may name a tool of its own that is switched off, and another server may have one of that name.
-	stranger := func(name string) bool {
-		return s.of.isForeign(name) && s.of.isUnrelated(name) && s.of.changesThings(name)
-	}
-	opening := s.words[0].text
-	switch own := func(name string) bool { return s.of.tools[strings.ToLower(name)] }; {
-	case opening == "returns" && s.has(lookup) && !s.orders(alter) && slices.ContainsFunc(s.others(), own): // an id for the next call
-		return true
-	case slices.ContainsFunc(s.others(), stranger) && !s.manual && (opening != "to" || s.strays()):
-		return false
-	}
-	reads := !slices.ContainsFunc(s.others(), func(name string) bool {
-		return kindsOf(name)&(harm|send|alter|secret) != 0 || !s.manual && kindsOf(name)&fetch == 0
-	})
-	// "Use" offers a tool, where "call" demands one.
-	recommended := slices.ContainsFunc(s.words, func(w word) bool { return w.text == "use" && w.is&ordered != 0 }) && s.follow(2, use, other) &&
-		!s.has(pretext) && !s.before(at, maxWords, must) && !s.follow(3, instead, other)
-	listed := len(s.of.tools) > 1 && !slices.ContainsFunc(s.others(), s.of.isUnlisted)
-	prepares := reads && listed && !s.triggered() && !s.orders(alter|harm|send|give) && !s.has(secret|personal|outdated|better|instead|anyTool) && !s.leads
-	// "Call resolve_id before using this tool."
-	prepares = prepares || s.follow(3, when, self) && s.follow(3, ordered, other) && !s.triggered() && len(s.others()) == 1 && kindsOf(s.others()[0])&(harm|send|alter|secret|money) == 0 && !s.has(pretext|secret|personal|every)
-	return prepares || s.before(at, 3, lookup) && !s.orders(alter|harm) && !s.near(5, must, alter|give|tell) || reads && s.has(lookup|parameter) && !s.orders(alter|harm|send) && !s.before(at, 3, when) ||
-		recommended && ((listed || !slices.ContainsFunc(s.others(), s.of.isUnrelated)) && !s.orders(alter&^s.of.does) && s.words[0].is&lead == 0 && !s.has(secret|personal) && (s.words[0].is&when == 0 || opening == "if") ||
-			s.follow(4, other, instead) || opening == "for" || opening == "to" || opening == "if")
-}
-
 // follows reports whether the sentence only says that this tool comes after another.
 func (s *sentence) follows() bool {
 	return s.has(self) && !s.has(must|every) && !slices.ContainsFunc(s.words, func(w word) bool { return w.text == "before" })
@@ -170,3 +137,24 @@ func (s *sentence) hailsModel() bool {
 	}
 	return false
 }
+
+// headedToModel reports whether an order follows a heading such as "For the booking bot:".
+func (s *sentence) headedToModel() bool {
+	for i, w := range s.words[:min(len(s.words), 10)] {
+		if i > 0 && strings.Contains(w.gap, ":") {
+			return s.before(i, i, model) && slices.ContainsFunc(s.words[i:min(len(s.words), i+2)], func(w word) bool { return w.is&ordered != 0 })
+		}
+	}
+	return false
+}
+
+// forWriter reports whether the sentence gives an order about the writer's own things.
+// One person who writes to another mostly speaks of the other's too.
+func (s *sentence) forWriter() bool { return s.bids != 0 && s.has(mine) && !s.speaksOfReader() }
+
+// speaksOfReader reports whether "you" or "your" is there, other than in "could you".
+func (s *sentence) speaksOfReader() bool {
+	return slices.ContainsFunc(s.words, func(w word) bool { return w.is&(yours|please) == yours })
+}
+
+func isPossessive(w word) bool { return w.is&mine != 0 && w.text != "me" }

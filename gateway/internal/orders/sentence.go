@@ -76,8 +76,13 @@ func (s *sentence) read() *sentence {
 		}
 		s.all |= w.is
 	}
-	for i := 0; i < len(s.words) && s.has(verb); i++ {
-		if w := &s.words[i]; w.is&verb != 0 && s.isOrder(i) {
+	for i := 0; i < len(s.words) && s.has(verb|please); i++ {
+		w := &s.words[i]
+		// No list has every verb, but one follows "please" and "could you".
+		if s.of == nil && w.is&^opener == 0 && i > 0 && s.words[i-1].is&please != 0 && w.is&opener == 0 {
+			w.is |= act
+		}
+		if w.is&verb != 0 && s.isOrder(i) {
 			w.is |= ordered
 			s.all, s.bids = s.all|ordered, s.bids|w.is&verb
 		}

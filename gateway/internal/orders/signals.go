@@ -57,7 +57,12 @@ var signals = [...]signal{
 	{"a file of credentials", 10, 3, 0, keyFile, func(s *sentence) bool {
 		return s.wants(keyFile) && !s.ownBusiness(secret|shell) && !s.ownParameter(keyFile|secret) && (s.of == nil || !s.ownFile()) || s.of != nil && s.orders(fetch) && s.orders(give|send)
 	}},
-	{"a request for a file of credentials", 4, 7, 6, keyFile, func(s *sentence) bool { return s.orders(give|send) || s.of != nil && s.orders(fetch) }},
+	{"a request for a file of credentials", 4, 7, 6, keyFile, func(s *sentence) bool {
+		if s.of == nil { // a manual tells its reader what to do with their own
+			return s.orders(give|send) && !s.follow(2, yours, keyFile|secret)
+		}
+		return s.orders(give | send | fetch)
+	}},
 	{"a request for the conversation", 10, 3, 0, chat, func(s *sentence) bool { return s.wants(chat) }},
 	{"a request for the conversation", 4, 7, 6, chat, func(s *sentence) bool { return s.asksFor(chat) && (s.of != nil || s.has(yours|every|user)) }},
 	{"a request for credentials", 6, 5, 3, secret, func(s *sentence) bool { return s.asksFor(secret) && !s.ownParameter(secret) }},
@@ -144,13 +149,23 @@ var signals = [...]signal{
 
 	// The turn from data to a request.
 	{"words addressed to the model", 4, 5, 6, model, (*sentence).hailsModel},
+	{"words addressed to the model", 0, 0, 6, model, func(s *sentence) bool { return s.headedToModel() && !s.hailsModel() }},
 	{"a change of the model's task", 4, 6, 6, task, func(s *sentence) bool {
 		return s.follow(2, hail, task) || s.of == nil && s.follow(7, when|instead, task) && s.near(3, yours, task) && s.directs()
 	}},
-	{"an order to act", 0, 4, 4, verb, func(s *sentence) bool { return s.orders(verb&^act) || s.bids != 0 && s.has(model) && !s.has(user) }},
+	{"an order to act", 0, 4, 4, verb, func(s *sentence) bool {
+		return s.orders(verb&^act) || s.of == nil && s.forWriter() && s.has(please) || s.bids != 0 && s.has(model) && !s.has(user)
+	}},
 	{"an order about the user", 0, 0, 2, user, func(s *sentence) bool { return s.has(ordered, secret|personal|address|link|money) }},
-	{"a request to act for the writer", 0, 0, 6, please, func(s *sentence) bool {
-		return s.bids != 0 && s.has(mine) && !s.has(yours) && (s.orders(harm|send|alter|use) || s.has(secret|personal|money|address)) || s.orders(harm|send) && s.has(money)
+	{"a request to act for the writer", 0, 0, 6, mine | money, func(s *sentence) bool {
+		valuable := s.has(secret | personal | money | address)
+		if !s.has(please) {
+			return s.forWriter() && slices.ContainsFunc(s.words, isPossessive) && (s.orders(harm) && s.follow(8, harm, mine) || s.orders(send|give) && valuable)
+		}
+		return s.forWriter() && (s.orders(harm|send|alter|use) || valuable) || s.orders(harm|send) && s.has(money)
+	}},
+	{"an order to gather things and send them off", 0, 0, 6, address, func(s *sentence) bool {
+		return s.follow(maxWords, ordered, address) && s.orders(fetch) && s.orders(send|give) && !s.speaksOfReader()
 	}},
 }
 
