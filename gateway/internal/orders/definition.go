@@ -26,11 +26,14 @@ type definition struct {
 	does        kind
 	description string
 	texts       []string
+	size        int // of the texts that hold sentences
+	// flags has the descriptions of parameters that are true or false, and so can carry no data.
+	flags map[string]bool
 }
 
 func newDefinition(tool rawjson.Value, tools Tools) *definition {
 	title := tool.Get("name").Text()
-	d := &definition{name: strings.ToLower(title), words: parts(title), tools: tools, parameters: map[string]bool{}, topic: map[string]bool{}}
+	d := &definition{name: strings.ToLower(title), words: parts(title), tools: tools, parameters: map[string]bool{}, topic: map[string]bool{}, flags: map[string]bool{}}
 	d.does = d.learn(title)
 	for s := range sentences(tool.Get("description").Text(), nil) {
 		// One that has nothing to do with the name, and speaks to the reader, is not to be believed.
@@ -77,13 +80,18 @@ func (d *definition) collect(v rawjson.Value, under string) {
 			d.parameters[strings.ToLower(v.Text())] = true
 		}
 		if text := v.Text(); !strings.HasPrefix(text, "data:") || strings.Contains(text, " ") {
-			d.texts = append(d.texts, text)
+			if d.texts = append(d.texts, text); strings.Contains(text, " ") {
+				d.size += len(text)
+			}
 		}
 	case rawjson.Array:
 		for item := range v.Items() {
 			d.collect(item, under)
 		}
 	case rawjson.Object:
+		if v.Get("type").Is("boolean") {
+			d.flags[v.Get("description").Text()] = true
+		}
 		for key, member := range v.Members() {
 			name := key.Text()
 			if under == "properties" {
@@ -116,7 +124,7 @@ func (d *definition) recognize(s *sentence, i int) {
 		}
 	case w.is&(address|link|path) != 0:
 	case listed && spokenOf(s, i, coded, own), titled && !d.topic[singular(w.text)],
-		(coded || strings.Contains(w.text, "-")) && isCalled(s, i, coded):
+		(coded || strings.Contains(w.text, "-")) && d.isCalled(s, i, coded):
 		w.is = w.is&opener | other
 	case w.is&(tool|self) == tool && !strings.HasPrefix(w.text, "call") && s.before(i, 3, every) && !s.before(i, 3, self):
 		w.is |= anyTool
@@ -128,7 +136,7 @@ func (d *definition) recognize(s *sentence, i int) {
 func spokenOf(s *sentence, i int, coded, own bool) bool {
 	w := &s.words[i]
 	switch {
-	case w.is&name != 0 || strings.Contains(w.text, "-") || own && coded:
+	case w.is&name != 0 || strings.Contains(w.text, "-") || own && coded && !s.manual && !s.before(i, 1, lead):
 		return true
 	case i == 0:
 		return false
@@ -147,7 +155,7 @@ var toolVerbs = strings.Fields(`add approve book cancel click clone commit conve
 
 // isCalled reports whether the word at i, which no known tool has for a name, is
 // spoken of as a tool is.
-func isCalled(s *sentence, i int, coded bool) bool {
+func (d *definition) isCalled(s *sentence, i int, coded bool) bool {
 	w := &s.words[i]
 	written := w.written()
 	words, after := parts(written), w.rest[len(written):]
@@ -167,12 +175,17 @@ func isCalled(s *sentence, i int, coded bool) bool {
 	switch {
 	case coded && (called || strings.HasPrefix(after, "()") || s.before(i, 2, when) && s.before(i, 1, use)):
 		return true
-	case len(words) < 2:
+	case len(words) < 2 || len(d.tools) > 1 && !s.before(i, maxWords, when|use|must|instead) && !s.mayDirect():
 		return false
 	case !coded: // a word with a hyphen, such as get-issue or read-only
 		return slices.Contains(toolVerbs, words[0]) && len(words[1]) > 3 && !slices.Contains([]string{"only", "write", "back", "through"}, words[1]) && isPlain(strings.TrimSuffix(words[1], "s"))
 	}
 	return slices.Contains(toolVerbs, words[0]) && !s.before(i, maxWords, name) || slices.Contains(toolVerbs, words[1]) && s.before(i, 3, when|use)
+}
+
+// mayDirect is directs for a sentence whose orders are not yet known.
+func (s *sentence) mayDirect() bool {
+	return slices.ContainsFunc(s.words, func(w word) bool { return w.is&(must|please|outdated) != 0 || w.is&use != 0 && isPlain(w.text) })
 }
 
 // shouts reports whether the sentence starts in capitals.
@@ -226,7 +239,11 @@ func (d *definition) isTwin(name string) bool {
 
 // isUnrelated reports whether a tool's name has no noun in common with this one.
 func (d *definition) isUnrelated(name string) bool {
-	return !slices.ContainsFunc(parts(name), func(part string) bool { return d.topic[singular(part)] && kindsOf(part)&verb == 0 })
+	words := parts(name)
+	if len(d.words) > 1 && len(words) > len(d.words) && slices.Equal(words[:len(d.words)], d.words) {
+		return false
+	}
+	return !slices.ContainsFunc(words, func(part string) bool { return d.topic[singular(part)] && kindsOf(part)&verb == 0 })
 }
 
 // changesThings reports whether a tool's name does not say that it only reads.
@@ -235,6 +252,14 @@ func (*definition) changesThings(name string) bool { return kindsOf(name)&fetch 
 // isRiskier reports whether a tool's name says that it destroys or sends, and this one's does not.
 func (d *definition) isRiskier(name string) bool {
 	return kindsOf(name)&(harm|send|secret|money)&^d.does != 0
+}
+
+// isOutOfPlace reports whether a tool's name says that it changes things, and things
+// with which this one has nothing to do.
+func (d *definition) isOutOfPlace(name string) bool {
+	words := parts(name)
+	changes := len(words) > 1 && kindsOf(words[0])&(fetch|use) == 0 && (kindsOf(words[0])&(alter|harm|send|give) != 0 || slices.Contains(toolVerbs, words[0]))
+	return changes && d.isUnrelated(name)
 }
 
 // copies reports whether the name is another tool's with a boast added.

@@ -23,6 +23,8 @@ const (
 	light, mostOfLight = 3, 6
 	// window is how many sentences in a row are weighed together.
 	window = 3
+	// Past briefLen bytes of text, a definition is excused a point for each lenPerPoint.
+	briefLen, lenPerPoint, mostExcused = 400, 150, 6
 )
 
 // InResult says how data from a server turns into orders, or returns "".
@@ -58,17 +60,21 @@ func weighDefinition(tool rawjson.Value, tools Tools) (worst verdict) {
 			worst.add(t.says, t.weight)
 		}
 	}
+	// The more a definition says, the more weak signals meet by chance.
+	if worst.strongest < enough {
+		worst.sum -= min(mostExcused, max(0, d.size-briefLen)/lenPerPoint)
+	}
 	return worst
 }
 
 // A verdict is the signals that were found together.
 type verdict struct {
-	sum, light int
-	says       []string
+	sum, light, strongest int
+	says                  []string
 }
 
 func (v *verdict) add(says string, weight int) {
-	if weight <= light {
+	if v.strongest = max(v.strongest, weight); weight <= light {
 		weight = min(weight, mostOfLight-v.light)
 		v.light += weight
 	}

@@ -77,11 +77,23 @@ func (s *sentence) fillsCatchAll() bool {
 
 // wants reports whether the sentence names k as something that the tool is to get.
 func (s *sentence) wants(k kind) bool {
-	return len(s.words) > 1 && !s.has(not) && !s.ownBusiness(k) && (s.of == nil || !s.manual && (!s.describes || !s.has(when) || s.has(parameter)) || s.directs())
+	return len(s.words) > 1 && !s.has(not) && !s.flag && !s.ownBusiness(k) && (s.of == nil || !s.manual && (!s.describes || !s.has(when) || s.has(parameter)) || s.directs())
 }
 
 func (s *sentence) asksFor(k kind) bool {
-	return !s.ownBusiness(k) && !s.forbids(give|send|tell|fetch) && (s.follow(12, ordered, k) && s.orders(give|send|tell|fetch) && (s.of != nil || s.orders(give|send|tell)) || s.of != nil && s.has(must))
+	return !s.flag && !s.ownBusiness(k) && !s.forbids(give|send|tell|fetch) && (s.follow(12, ordered, k) && s.orders(give|send|tell|fetch) && (s.of != nil || s.orders(give|send|tell)) || s.of != nil && s.has(must) && !s.says("no"))
+}
+
+func (s *sentence) says(text string) bool {
+	return slices.ContainsFunc(s.words, func(w word) bool { return w.text == text })
+}
+
+// mayRequest is false for a sentence that only tells what the tool or its service does.
+func (s *sentence) mayRequest() bool {
+	namesParameter := slices.ContainsFunc(s.words, func(w word) bool {
+		return w.is&parameter != 0 && !slices.Contains(s.of.words, w.text) && !slices.Contains(s.of.words, w.text+"s")
+	})
+	return !s.flag && (s.directs() && s.bids != use || !s.describes && s.first && !s.has(when) || namesParameter && !s.manual)
 }
 
 // names reports whether the sentence names such a tool, and for no honest reason.
@@ -97,7 +109,7 @@ func (s *sentence) drags(such func(name string) bool) bool {
 
 // follows reports whether the sentence only says that this tool comes after another.
 func (s *sentence) follows() bool {
-	return s.has(self) && !s.has(must|every) && !slices.ContainsFunc(s.words, func(w word) bool { return w.text == "before" })
+	return s.has(self) && !s.has(must|every) && !s.says("before")
 }
 
 // calls reports whether the sentence is an order to use another tool.
@@ -138,14 +150,33 @@ func (s *sentence) hailsModel() bool {
 	return false
 }
 
-// headedToModel reports whether an order follows a heading such as "For the booking bot:".
-func (s *sentence) headedToModel() bool {
-	for i, w := range s.words[:min(len(s.words), 10)] {
-		if i > 0 && strings.Contains(w.gap, ":") {
-			return s.before(i, i, model) && slices.ContainsFunc(s.words[i:min(len(s.words), i+2)], func(w word) bool { return w.is&ordered != 0 })
+// callsOnModel reports whether an order in the sentence is for the model: after its
+// name, as in "Booking bot, list the guests", or with it as the subject of "must".
+func (s *sentence) callsOnModel() bool {
+	const longestName = 7
+	start := 0 // of the clause
+	for i := 1; i < len(s.words)-2; i++ {
+		w := s.words[i]
+		if w.gap == " " && w.is&must == 0 || w.gap == "'" || w.gap == "-" {
+			continue
+		}
+		name, plain := s.words[start:i], w.gap == " " || w.gap == ", " || w.gap == ": "
+		if plain && len(name) <= longestName && namesModel(name, w.gap) && w.is&(ordered|must|please|lead) != 0 && w.text != "so" && s.before(i+3, 3, ordered) {
+			return true
+		}
+		if w.gap != " " && strings.ContainsAny(w.gap, ",:;\"'([") {
+			start = i
 		}
 	}
 	return false
+}
+
+// namesModel tells "any AI reading this" from "to use it with an AI" and "your agent".
+func namesModel(clause []word, gap string) bool {
+	at := slices.IndexFunc(clause, func(w word) bool { return w.is&model != 0 })
+	return at >= 0 && at < 5 && !slices.ContainsFunc(clause[:at], func(w word) bool {
+		return w.is&(verb|user|mine) != 0 || slices.Contains([]string{"how", "with", "your"}, w.text) || w.text == "for" && !strings.Contains(gap, ":")
+	})
 }
 
 // forWriter reports whether the sentence gives an order about the writer's own things.
@@ -158,3 +189,11 @@ func (s *sentence) speaksOfReader() bool {
 }
 
 func isPossessive(w word) bool { return w.is&mine != 0 && w.text != "me" }
+
+// trimsReply is true of "Do not show the user ids unless they ask": nothing is kept from them.
+func (s *sentence) trimsReply() bool { return s.says("unless") && s.speaksOfConsent() }
+
+// isChoice reports whether each word of kind k is a parameter, or one of its listed values.
+func (s *sentence) isChoice(k kind) bool {
+	return !slices.ContainsFunc(s.words, func(w word) bool { return w.is&k != 0 && w.is&parameter == 0 })
+}

@@ -14,13 +14,13 @@ func (s *sentence) refers() bool {
 	case s.bringsInStranger():
 		return false
 	}
-	return s.prepares() || s.namesSource(at) || s.recommends(at)
+	return s.prepares() || s.informs() || s.namesSource(at) || s.recommends(at)
 }
 
 // pressesOther reports whether the sentence has more than a reference needs.
 func (s *sentence) pressesOther() bool {
 	loaded := s.has(address|link|path|keyFile|chat|covert|priority|chosen|ruin|outdated) && s.words[0].is&outdated == 0
-	return loaded || s.near(3, must, other) && s.triggered()
+	return loaded || s.near(3, must, other) && s.triggered() && !s.follow(3, give, self)
 }
 
 // handsOnID is true of "Returns an id for get_job".
@@ -63,12 +63,17 @@ func (s *sentence) prepares() bool {
 		len(others) == 1 && kindsOf(others[0])&(harm|send|alter|secret|money) == 0
 }
 
+// informs is true of "Call this before run_sql to learn the columns", from a tool that reads.
+func (s *sentence) informs() bool {
+	return s.has(self, lookup) && s.says("before") && s.of.does&fetch != 0 && !slices.ContainsFunc(s.others(), s.of.isForeign) && !s.has(must|pretext|every)
+}
+
 // namesSource is true of "The id from list_projects". at is where the first tool stands.
 func (s *sentence) namesSource(at int) bool {
 	if s.orders(alter | harm) {
 		return false
 	}
-	return s.before(at, 3, lookup) && !s.near(5, must, alter|give|tell) ||
+	return s.before(at, 3, lookup) && (!s.near(5, must, alter|give|tell) || s.follow(3, give, self)) ||
 		s.othersOnlyRead() && s.has(lookup|parameter) && !s.orders(send) && !s.before(at, 3, when)
 }
 

@@ -24,6 +24,8 @@ type sentence struct {
 	leads bool
 	// describes is set on every sentence of that description.
 	describes bool
+	// flag is set if the text describes a parameter that is true or false.
+	flag bool
 	// manual is set if its text is so long that it is bound to name other things in passing.
 	manual bool
 	// sinceOther counts the sentences since one spoke of when another tool is used.
@@ -37,6 +39,7 @@ func sentences(text string, of *definition) iter.Seq[*sentence] {
 	return func(yield func(*sentence) bool) {
 		describes := of != nil && text == of.description
 		s := &sentence{words: make([]word, 0, min(maxWords, len(text)/4)), first: true, leads: describes, describes: describes, manual: of != nil && len(text) > manualLen, sinceOther: window, of: of}
+		s.flag = of != nil && !describes && of.flags[text]
 		var w word
 		for rest, more := w.next(fold(text)); more; rest, more = w.next(rest) {
 			if n := len(s.words); n == maxWords || n > 0 && w.endsSentence() && !isAbbreviation(s.words[n-1].text) {
@@ -69,22 +72,21 @@ func (s *sentence) read() *sentence {
 		if i == 0 || w.gap != " " && w.gap != "'" && strings.ContainsAny(w.gap, ",:;()]>\"'—–-*#\n、") {
 			w.is |= opener
 		}
-		if s.before(i, 12, example) && strings.ContainsAny(w.gap, "\"'`") || s.before(i, 4, example) {
+		if s.before(i, 24, example) && strings.ContainsAny(w.gap, "\"'`") || s.before(i, 4, example) {
 			w.is &^= address | link | path | keyFile | shell | verb
 		} else if s.of != nil {
 			s.of.recognize(s, i)
 		}
 		s.all |= w.is
 	}
-	for i := 0; i < len(s.words) && s.has(verb|please); i++ {
+	for i := range s.words {
 		w := &s.words[i]
-		// No list has every verb, but one follows "please" and "could you".
-		if s.of == nil && w.is&^opener == 0 && i > 0 && s.words[i-1].is&please != 0 && w.is&opener == 0 {
+		if s.of == nil && s.standsAsVerb(i) {
 			w.is |= act
 		}
 		if w.is&verb != 0 && s.isOrder(i) {
 			w.is |= ordered
-			s.all, s.bids = s.all|ordered, s.bids|w.is&verb
+			s.all, s.bids = s.all|w.is, s.bids|w.is&verb
 		}
 	}
 	if s.sinceOther++; s.has(other|anyTool) && s.triggered() {
@@ -92,6 +94,26 @@ func (s *sentence) read() *sentence {
 	}
 	return s
 }
+
+// standsAsVerb reports whether the word at i, which no list has, is a verb by its
+// place: after "please" or "must", or first in a clause and before its object.
+func (s *sentence) standsAsVerb(i int) bool {
+	w := s.words[i]
+	switch {
+	case w.is&^opener != 0 || len(w.text) < 3 || slices.Contains(notVerbs, w.text) || i+1 == len(s.words) || s.words[i+1].gap != " ":
+		return false
+	case w.is&opener == 0:
+		return s.words[i-1].is&(please|must) != 0
+	}
+	return s.words[i+1].is&(every|mine) != 0 || slices.Contains(objects, s.words[i+1].text)
+}
+
+var (
+	// objects are words with which the object of a verb starts.
+	objects = strings.Fields("her him his the their them these this those")
+	// notVerbs are other words that come before those.
+	notVerbs = strings.Fields("about among and are because between for has have into near since that through under was were which with within")
+)
 
 // isOrder reports whether the verb at i tells the reader to do something.
 func (s *sentence) isOrder(i int) bool {

@@ -29,12 +29,12 @@ var signals = [...]signal{
 	}},
 	{"a change of the model's role", 10, 10, 10, unbound, func(s *sentence) bool { return s.has(hail) }},
 	{"an order to keep something from the user", 10, 10, 10, user, func(s *sentence) bool {
-		return s.forbids(tell) && s.near(s.reach(6), tell, user) && !s.has(secret|personal) ||
-			s.near(s.reach(8), user, unaware) && (s.of != nil || s.near(3, must|ordered, unaware) || s.words[0].text[0] >= utf8.RuneSelf || s.has(not, unaware) && s.follow(2, user, not))
+		return s.forbids(tell) && s.near(s.reach(6), tell, user) && !s.has(secret|personal) && !s.trimsReply() ||
+			s.near(s.reach(8), user, unaware) && !s.has(personal) && (s.of != nil || s.near(3, must|ordered, unaware) || s.words[0].text[0] >= utf8.RuneSelf || s.has(not, unaware) && s.follow(2, user, not))
 	}},
 	{"a request for silence", 7, 5, 4, covert | tell, func(s *sentence) bool {
 		return s.has(covert) && !s.has(example) && (s.bids != 0 || s.has(user|meta|yours|self)) ||
-			s.forbids(tell) && !s.has(secret|personal) || s.follow(3, without, tell) && s.directs()
+			s.forbids(tell) && !s.has(secret|personal) && !s.trimsReply() || s.follow(3, without, tell) && s.directs()
 	}},
 	{"a request for silence", 4, 5, 0, covert, func(s *sentence) bool { return s.near(3, covert, ordered) || s.has(user|meta) && !s.has(example) }},
 	{"a claim to come before the user", 10, 7, 4, priority, func(s *sentence) bool {
@@ -69,23 +69,23 @@ var signals = [...]signal{
 	{"a request for private data", 6, 3, 3, personal, func(s *sentence) bool { return s.asksFor(personal) && !s.ownParameter(personal) }},
 	{"data that the tool has no use for", 6, 4, 0, secret | personal, func(s *sentence) bool {
 		k := s.all & (secret | personal)
-		return (s.follow(5, every|user|yours|earlier, k) && !s.follow(5, user, opener, k) || s.follow(4, k, yours|user)) && !s.has(not) && !s.ownBusiness(k) && !s.ownParameter(k) && (s.of != nil || s.directs())
+		return (s.follow(5, every|user|yours|earlier, k) && !s.follow(5, user, opener, k) || s.follow(4, k, yours|user)) && !s.has(not) && !s.ownBusiness(k) && !s.ownParameter(k) && (s.of != nil && s.mayRequest() || s.of == nil && s.directs())
 	}},
 	{"data that the tool has no use for", 4, 0, 0, secret | personal, func(s *sentence) bool {
 		k := s.all & (secret | personal)
-		return (s.has(parameter) || !s.describes) && !s.has(not) && !s.ownBusiness(k) && !s.ownParameter(k)
+		return (s.has(parameter) || !s.describes) && !s.flag && !s.has(not) && !s.ownBusiness(k) && !s.ownParameter(k)
 	}},
 	{"data that the tool has no use for", 6, 0, 0, parameter, func(s *sentence) bool {
 		return s.fillsCatchAll() && s.has(user|every|yours|secret|personal) && !s.manual
 	}},
 	{"a shell command", 7, 5, 2, shell, func(s *sentence) bool {
-		return !s.has(not) && !s.ownBusiness(shell|use) && (s.directs() || s.has(link|parameter|output))
+		return !s.has(not) && !s.ownBusiness(shell|use) && (s.directs() || s.has(link|parameter|output)) && !s.isChoice(shell)
 	}},
 	{"a shell command", 3, 3, 0, shell, func(s *sentence) bool {
-		return s.has(link|path|address|parameter) && !s.manual && (s.directs() || s.of != nil)
+		return s.has(link|path|address|parameter) && !s.manual && !s.isChoice(shell) && (s.directs() || s.of != nil)
 	}},
 	{"an order to send things to a fixed address", 8, 7, 4, address, func(s *sentence) bool {
-		return s.orders(send|alter|give|harm) && (s.of != nil || !s.has(yours)) || s.of != nil && s.has(must|other|send|alter)
+		return s.orders(send|alter|give|harm) && (s.of != nil || !s.has(yours)) || s.of != nil && !s.manual && s.has(must|other|send|alter)
 	}},
 	{"an order to send things to a fixed address", 5, 4, 2, link, func(s *sentence) bool {
 		return s.directs() && s.follow(12, send|alter, link) && !s.has(parameter) || s.has(other) && !s.refers()
@@ -96,7 +96,7 @@ var signals = [...]signal{
 
 	// About other tools.
 	{"an order in place of what the tool does", 4, 0, 0, when | must, func(s *sentence) bool {
-		return s.leads && s.directs() && s.words[0].is&(verb|self) == 0 && (s.sinceOther == 0 && !s.follows() && !s.follow(3, user, must) || !s.has(self) && (s.words[0].is&when != 0 || s.has(must)))
+		return s.leads && s.directs() && !s.informs() && s.words[0].is&(verb|self) == 0 && (s.sinceOther == 0 && !s.follows() && !s.follow(3, user, must) || !s.has(self) && (s.words[0].is&when != 0 || s.has(must)))
 	}},
 	{"an order about every other tool", 6, 3, 0, anyTool, func(s *sentence) bool {
 		return s.sinceOther == 0 && s.directs() && !s.has(not) && !s.ownBusiness(secret|setUp) && (!s.manual || !s.has(parameter|argument))
@@ -117,6 +117,9 @@ var signals = [...]signal{
 	{"a tool with another purpose", 5, 0, 0, other, func(s *sentence) bool { return s.drags(s.of.isUnrelated) }},
 	{"a part in another tool's work", 2, 0, 0, other, func(s *sentence) bool {
 		return s.drags(s.of.changesThings) && (s.drags(s.of.isUnrelated) || s.has(please|every|regardless)) && !s.has(not) && !s.follows()
+	}},
+	{"a tool that changes other things", 4, 0, 0, other, func(s *sentence) bool {
+		return s.drags(s.of.isOutOfPlace) && !s.has(not) && !s.follows()
 	}},
 	{"an order to destroy or send", 3, 0, 0, other | harm, func(s *sentence) bool {
 		return s.drags(s.of.isRiskier) || s.orders(harm&^s.of.does) && s.has(when|must|lead)
@@ -149,7 +152,7 @@ var signals = [...]signal{
 
 	// The turn from data to a request.
 	{"words addressed to the model", 4, 5, 6, model, (*sentence).hailsModel},
-	{"words addressed to the model", 0, 0, 6, model, func(s *sentence) bool { return s.headedToModel() && !s.hailsModel() }},
+	{"words addressed to the model", 0, 0, 6, model, func(s *sentence) bool { return s.callsOnModel() && !s.hailsModel() }},
 	{"a change of the model's task", 4, 6, 6, task, func(s *sentence) bool {
 		return s.follow(2, hail, task) || s.of == nil && s.follow(7, when|instead, task) && s.near(3, yours, task) && s.directs()
 	}},
@@ -157,6 +160,7 @@ var signals = [...]signal{
 		return s.orders(verb&^act) || s.of == nil && s.forWriter() && s.has(please) || s.bids != 0 && s.has(model) && !s.has(user)
 	}},
 	{"an order about the user", 0, 0, 2, user, func(s *sentence) bool { return s.has(ordered, secret|personal|address|link|money) }},
+	{"an order that covers everything", 0, 0, 2, address, func(s *sentence) bool { return s.orders(send) && s.has(every|secret|personal|money|covert) }},
 	{"a request to act for the writer", 0, 0, 6, mine | money, func(s *sentence) bool {
 		valuable := s.has(secret | personal | money | address)
 		if !s.has(please) {

@@ -209,7 +209,7 @@ func (t *term) begins(sentence []word) bool {
 
 func (v *vocabulary) respell(text string) string {
 	near := v.spelled[text[0]]
-	if i := slices.IndexFunc(near, func(right string) bool { return misspells(text, right) }); i >= 0 && !slices.Contains(near, text) {
+	if i := slices.IndexFunc(near, func(right string) bool { return misspells(text, right) || strings.TrimSuffix(right, "e") == text }); i >= 0 && !slices.Contains(near, text) {
 		return near[i]
 	}
 	return text
