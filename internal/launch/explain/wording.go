@@ -88,12 +88,14 @@ func faultOf(line string, before [2]string) fault {
 
 // patterns are compiled only once a server complains.
 var patterns = sync.OnceValue(func() (p struct {
-	quoted, piece, separator, writing, removing, removeCall, starting, socketCall, beforeFile, private *regexp.Regexp
+	quoted, label, piece, separator, writing, removing, removeCall, starting, socketCall, beforeFile, private *regexp.Regexp
 },
 ) {
 	// The first form is a word for the shell, such as 'it'\''s' or 'a'$'\n''b'.
 	p.quoted = regexp.MustCompile(`(?:^|[^\pL\pN])(?:('[^']*'(?:\\'|\$'[^']*')(?:\\'|\$?'[^']*')*)|'((?:[^']|'\pL)+)'|` +
 		`"([^"']+|[./~][^":]+|[^"\s]+)"|‘([^’]+)’|` + "`([^`']+)[`'])")
+	// A key of a log in JSON, with its value if that is one word.
+	p.label = regexp.MustCompile(`"[^"]*": ?("[\w-]*")?`)
 	p.piece = regexp.MustCompile(`\\'|\$?'[^']*'`)
 	p.removing = regexp.MustCompile(`(?i)(^|\s)(unlink(at)?|rmdir|remov(e|ing)|delet(e|ing)|rename|move)(\s|:|\(|$)`)
 	p.removeCall = regexp.MustCompile(`\.(unlink|rmdir|remove|rename)\(`)
@@ -112,6 +114,9 @@ const maxMentions = 8
 // mentions returns what in line may name a file. Each has its possible spellings,
 // longest first, since nothing shows where a path that is not quoted ends.
 func mentions(line string) [][]string {
+	if strings.HasPrefix(line, `{"`) {
+		return names(patterns().label.ReplaceAllString(line, " : "))
+	}
 	head, rest, ok := strings.Cut(line, ": ")
 	if !ok || strings.ContainsAny(head, " \t'\"=") {
 		return names(line)
