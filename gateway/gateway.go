@@ -159,8 +159,8 @@ func New(config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{config: config, hooks: *inner.Of(&config)}
-	inner.Of(g).Idle = g.idle
+	g := &Gateway{config: config, hooks: *inner.Of(&config.configPart)}
+	inner.Of(&g.gatewayPart).Idle = g.idle
 	if g.client, err = marks.Open(config.StateDir, config.Client); err != nil {
 		return nil, err
 	}

@@ -123,7 +123,7 @@ func (o Options) Command(ctx context.Context, plan *policy.Plan, name string, ar
 		return nil, errors.Join(publicError(err), j.Close())
 	}
 	box := &Box{Cmd: cmd, job: j, close: sync.OnceValue(j.Close)}
-	*inner.Of(box) = inner.Box{Files: j.Files, Flush: j.Flush}
+	*inner.Of(&box.boxPart) = inner.Box{Files: j.Files, Flush: j.Flush}
 	return box, nil
 }
 
