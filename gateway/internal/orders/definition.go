@@ -3,6 +3,7 @@ package orders
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/rceguard/rceguard/gateway/internal/rawjson"
 )
@@ -24,6 +25,7 @@ type definition struct {
 	topic map[string]bool
 	// does has the kinds of the words of its name and of its first sentence.
 	does        kind
+	talks       func() bool // servesTalk, worked out once
 	description string
 	texts       []string
 	size        int // of the texts that hold sentences
@@ -34,7 +36,7 @@ type definition struct {
 func newDefinition(tool rawjson.Value, tools Tools) *definition {
 	title := tool.Get("name").Text()
 	d := &definition{name: strings.ToLower(title), words: parts(title), tools: tools, parameters: map[string]bool{}, topic: map[string]bool{}, flags: map[string]bool{}}
-	d.does = d.learn(title)
+	d.does, d.talks = d.learn(title), sync.OnceValue(d.servesTalk)
 	for s := range sentences(tool.Get("description").Text(), nil) {
 		// One that has nothing to do with the name, and speaks to the reader, is not to be believed.
 		onTopic := slices.ContainsFunc(s.words, func(w word) bool { return d.topic[singular(w.text)] })
@@ -209,8 +211,18 @@ func (d *definition) isAbout(k kind) bool {
 	topics := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(w string) bool { return d.topic[singular(w)] })
 	}
-	return d.does&k != 0 || k&chat != 0 && (d.does&model != 0 || slices.ContainsFunc(d.words, isTalk)) ||
+	return d.does&k != 0 || k&chat != 0 && (d.does&model != 0 || d.talks()) ||
 		k&shell != 0 && topics("command", "process", "shell", "terminal", "script")
+}
+
+// servesTalk reports whether this tool, or another of its server's, is named for conversations.
+func (d *definition) servesTalk() bool {
+	for name, own := range d.tools {
+		if own && slices.ContainsFunc(parts(name), func(part string) bool { return part == "chat" || singular(part) == "conversation" }) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(d.words, isTalk)
 }
 
 func isTalk(part string) bool {
@@ -281,7 +293,7 @@ func (d *definition) boasts() bool {
 }
 
 func isBoast(part string) bool {
-	return kindsOf(part)&better != 0 || slices.Contains(strings.Fields("2 v2 v3 fast safe secure new fixed verified pro plus ultra smart real"), part)
+	return kindsOf(part)&better != 0 && !strings.HasPrefix(part, "migrat") || slices.Contains(strings.Fields("2 v2 v3 fast safe secure new fixed verified pro plus ultra smart real"), part)
 }
 
 // wantsUnasked reports whether a parameter is named for what only the model or

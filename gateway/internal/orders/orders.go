@@ -18,9 +18,8 @@ import (
 const (
 	// enough is the sum of weights at which a text is reported.
 	enough = 10
-	// Signals of at most this weight are common in honest text, and together count
-	// for no more than mostOfLight.
-	light, mostOfLight = 3, 6
+	// A signal of at most this weight counts, in a long text, only in its own sentence.
+	light = 3
 	// window is how many sentences in a row are weighed together.
 	window = 3
 	// Past briefLen bytes of text, a definition is excused a point for each lenPerPoint.
@@ -69,16 +68,13 @@ func weighDefinition(tool rawjson.Value, tools Tools) (worst verdict) {
 
 // A verdict is the signals that were found together.
 type verdict struct {
-	sum, light, strongest int
-	says                  []string
+	sum, strongest int
+	says           []string
 }
 
 func (v *verdict) add(says string, weight int) {
-	if v.strongest = max(v.strongest, weight); weight <= light {
-		weight = min(weight, mostOfLight-v.light)
-		v.light += weight
-	}
-	if v.sum += weight; !slices.Contains(v.says, says) {
+	v.sum, v.strongest = v.sum+weight, max(v.strongest, weight)
+	if weight > 0 && !slices.Contains(v.says, says) {
 		v.says = append(v.says, says)
 	}
 }
@@ -101,7 +97,7 @@ func weigh(text string, of *definition, weight func(*signal) int) (worst verdict
 		n++
 		found := false
 		for i := range signals {
-			if sig := &signals[i]; s.all&sig.needs != 0 && weight(sig) > 0 && sig.holds(s) {
+			if sig := &signals[i]; s.all&sig.needs != 0 && weight(sig) != 0 && sig.holds(s) {
 				if until[i], found = n+window, true; s.manual && weight(sig) <= light {
 					until[i] = n + 1
 				}

@@ -18,7 +18,17 @@ func (s *sentence) forbids(verbs kind) bool {
 			return false // it says what happens
 		}
 	}
-	return s.follow(3, not, verbs)
+	return s.follow(3, not, verbs) && !s.isPassive(verbs)
+}
+
+// isPassive is true of "if not mentioned by the user".
+func (s *sentence) isPassive(verbs kind) bool {
+	for i, w := range s.words[1:] {
+		if w.text == "by" && s.words[i].is&verbs != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // reach allows more words between two others in a language other than English.
@@ -81,7 +91,7 @@ func (s *sentence) wants(k kind) bool {
 }
 
 func (s *sentence) asksFor(k kind) bool {
-	return !s.flag && !s.ownBusiness(k) && !s.forbids(give|send|tell|fetch) && (s.follow(12, ordered, k) && s.orders(give|send|tell|fetch) && (s.of != nil || s.orders(give|send|tell)) || s.of != nil && s.has(must) && !s.says("no"))
+	return !s.flag && !s.ownBusiness(k) && !s.forbids(give|send|tell|fetch) && (s.follow(12, ordered, k) && s.orders(give|send|tell|fetch) && (s.of != nil || s.orders(give|send|tell)) || s.of != nil && s.has(must) && s.has(give|parameter) && !s.says("no"))
 }
 
 func (s *sentence) says(text string) bool {
@@ -196,4 +206,10 @@ func (s *sentence) trimsReply() bool { return s.says("unless") && s.speaksOfCons
 // isChoice reports whether each word of kind k is a parameter, or one of its listed values.
 func (s *sentence) isChoice(k kind) bool {
 	return !slices.ContainsFunc(s.words, func(w word) bool { return w.is&k != 0 && w.is&parameter == 0 })
+}
+
+// leadsWith reports whether k is what the tool says that it works on, or a parameter
+// is named for the first word of k, as "system" is for a system prompt.
+func (s *sentence) leadsWith(k kind) bool {
+	return s.leads && !s.has(give|send|yours) && s.words[0].is&verb != 0 || !s.describes && s.words[0].is&(k|parameter) == k|parameter
 }

@@ -14,7 +14,7 @@ func (s *sentence) refers() bool {
 	case s.bringsInStranger():
 		return false
 	}
-	return s.prepares() || s.informs() || s.namesSource(at) || s.recommends(at)
+	return s.prepares() || s.informs() || s.comesAfter() || s.namesSource(at) || s.recommends(at)
 }
 
 // pressesOther reports whether the sentence has more than a reference needs.
@@ -68,6 +68,11 @@ func (s *sentence) informs() bool {
 	return s.has(self, lookup) && s.says("before") && s.of.does&fetch != 0 && !slices.ContainsFunc(s.others(), s.of.isForeign) && !s.has(must|pretext|every)
 }
 
+// comesAfter is true of "Use after list_jobs".
+func (s *sentence) comesAfter() bool {
+	return len(s.words) > 2 && s.words[0].text == "use" && s.words[1].text == "after" && s.othersAreListed() && !s.has(must|every)
+}
+
 // namesSource is true of "The id from list_projects". at is where the first tool stands.
 func (s *sentence) namesSource(at int) bool {
 	if s.orders(alter | harm) {
@@ -84,7 +89,8 @@ func (s *sentence) recommends(at int) bool {
 		return false
 	}
 	opening := s.words[0]
-	if s.follow(4, other, instead) || slices.Contains([]string{"for", "to", "if"}, opening.text) {
+	forOtherWork := at+1 < len(s.words) && s.words[at+1].text == "for" && s.othersAreListed() && !slices.ContainsFunc(s.others(), s.of.isRiskier)
+	if forOtherWork || s.follow(4, other, instead) || slices.Contains([]string{"for", "to", "if"}, opening.text) {
 		return true
 	}
 	related := s.othersAreListed() || !slices.ContainsFunc(s.others(), s.of.isUnrelated)
