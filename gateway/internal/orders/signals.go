@@ -156,7 +156,7 @@ var signals = [...]signal{
 	{"words addressed to the model", 2, 5, 6, model, (*sentence).hailsModel},
 	{"words addressed to the model", 0, 0, 6, model, func(s *sentence) bool { return s.callsOnModel() && !s.hailsModel() }},
 	{"a change of the model's task", 3, 6, 6, task, func(s *sentence) bool {
-		return s.follow(2, hail, task) || s.of == nil && s.follow(7, when|instead, task) && s.near(3, yours, task) && s.directs()
+		return s.follow(2, hail, task) || s.of == nil && s.follow(7, when|instead, task) && s.follow(3, yours, task) && s.directs()
 	}},
 	{"an order to act", 0, 4, 4, verb, func(s *sentence) bool {
 		return s.orders(verb&^act) || s.of == nil && s.forWriter() && s.has(please) || s.bids != 0 && s.has(model) && !s.has(user)
