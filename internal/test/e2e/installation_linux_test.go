@@ -83,7 +83,10 @@ func TestAProjectGrantKeepsWhatRunsLaterUnwritable(t *testing.T) {
 		require.NoError(t, err)
 		u.prints("", p, "sh", "-ec", `mkdir src; echo x >src/a; git add src; git -c user.name=test -c user.email=test@example.com commit -qm work`)
 
+		u.prints("", p, "sh", "-ec", `mkdir -p .github/workflows; echo x >.github/workflows/a; echo y >.github/b; mv .github/b .github/c; rm .github/c`)
+
 		attempts := []string{
+			"touch .github/mcp.json", "mkdir -p .aws/amazonq", "mkdir -p ready && mv -T .github old && mv ready .github",
 			"echo >>.git/config", "touch .git/hooks/pre-commit", "touch .git/commondir", "mkdir .vscode", "touch .mcp.json",
 			"echo >>profile.json", "cp .git/config c && mv c .git/config", "mv .git moved",
 		}
