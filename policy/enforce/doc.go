@@ -18,17 +18,17 @@
 // A plan makes five promises: files, network, processes, memory and CPU. For
 // each, Command picks the strongest mechanism that the machine has, and
 // [Box.Report] names it. If nothing can keep a promise that the profile made,
-// Command returns a [*PromiseError], unless [Options.Without] waives it. A limit
-// that equals its tier's default falls back to a weaker mechanism instead, and
-// the Report says so.
+// Command returns a [*PromiseError], unless [Options.Without] waives it. On Linux
+// with no cgroup, memory and processes fall back to weaker mechanisms instead, and
+// the tier's own CPU rate is not kept. The Report says so.
 //
 // # The server's environment
 //
 // The server gets the variables that the profile names, the host's PATH, LANG,
-// LC_ALL, LC_CTYPE, TZ and TERM, and a private, empty HOME and TMPDIR. Of the
-// host's descriptors it gets only the Cmd's Stdin, Stdout and Stderr. It runs in
-// a session of its own, so signals from the terminal do not reach it; those sent
-// to Cmd.Process do.
+// LC_ALL, LC_CTYPE, TZ and TERM, and a private HOME and TMPDIR. Of the host's
+// descriptors it gets only the Cmd's Stdin, Stdout and Stderr. It runs in a session
+// of its own, so signals from the terminal do not reach it; those sent to
+// Cmd.Process do.
 //
 // # Re-execution
 //
