@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/rceguard/rceguard/internal/test/testenv"
 )
@@ -64,7 +65,13 @@ func TestCPython(t *testing.T) {
 	})
 }
 
+// knownDifferences returns the patterns that apply to this kernel.
 func knownDifferences(t *testing.T) (patterns []*regexp.Regexp) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.IPPROTO_UDPLITE)
+	if err == nil {
+		unix.Close(fd)
+	}
+	conditions := map[string]bool{"with UDP-Lite": err == nil, "before Landlock ABI 9": !landlockJudgesSockets(t)}
 	reason := false
 	for line := range strings.Lines(read(t, differencesFile)) {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
@@ -72,7 +79,13 @@ func knownDifferences(t *testing.T) (patterns []*regexp.Regexp) {
 			continue
 		}
 		require.True(t, reason, "%s has no reason above it", line)
-		patterns = append(patterns, regexp.MustCompile("^(?:"+line+")$"))
+		pattern, condition, conditional := strings.Cut(line, " only ")
+		if conditional {
+			require.Contains(t, conditions, condition)
+		}
+		if !conditional || conditions[condition] {
+			patterns = append(patterns, regexp.MustCompile("^(?:"+pattern+")$"))
+		}
 	}
 	return patterns
 }

@@ -19,38 +19,56 @@ func TestOrdinaryFacilitiesWork(t *testing.T) {
 os.write(master, b"hello\n")
 assert os.isatty(slave)
 print(os.read(slave, 5).decode())`
-	const ownSocket = `
-import socket
-listener, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
-listener.bind(os.path.abspath("socket"))
-listener.listen()
-client.connect("socket")
-client.send(b"hello")
-print(listener.accept()[0].recv(5).decode())`
 	everyMode(t, func(t *testing.T) {
-		for _, c := range []struct {
-			name   string
-			kind   kind
-			script string
-		}{
-			{"openpty", plain, "master, slave = os.openpty()" + echo},
-			{"ptsname", plain, `
+		for _, c := range []struct{ name, script string }{
+			{"openpty", "master, slave = os.openpty()" + echo},
+			{"ptsname", `
 import ctypes
 libc = ctypes.CDLL(None)
 libc.ptsname.restype = ctypes.c_char_p
 master = os.open("/dev/ptmx", os.O_RDWR | os.O_NOCTTY)
 assert libc.grantpt(master) == 0 and libc.unlockpt(master) == 0
 slave = os.open(libc.ptsname(master), os.O_RDWR | os.O_NOCTTY)` + echo},
-			{"own socket", plain, ownSocket},
-			{"own socket in a project", project, ownSocket},
-			{"multiprocessing.Lock", plain, "import multiprocessing\nwith multiprocessing.Lock(): print('hello')"},
+			{"multiprocessing.Lock", "import multiprocessing\nwith multiprocessing.Lock(): print('hello')"},
 		} {
 			t.Run(c.name, func(t *testing.T) {
 				bothSides(t, func(t *testing.T, command side) {
-					dir, p := c.kind.grant(t)
+					dir, p := plain.grant(t)
 					assert.Equal(t, "hello\n", output(t, command(t, p, dir, python(t, "import os\n"+c.script)...)))
 				})
 			})
+		}
+	})
+}
+
+func TestAServerReachesItsOwnSockets(t *testing.T) {
+	const script = `
+import os, socket, tempfile
+def talk():
+    listener, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+    listener.bind(os.path.abspath("socket"))
+    listener.listen()
+    try:
+        client.connect("socket")
+    except PermissionError:
+        return "refused"
+    client.send(b"hello")
+    return listener.accept()[0].recv(5).decode()
+print("grant:", talk())
+with tempfile.TemporaryDirectory() as private:
+    os.chdir(private)
+    print("private:", talk())`
+	const both = "grant: hello\nprivate: hello\n"
+	everyMode(t, func(t *testing.T) {
+		want := both
+		if testenv.Current() == testenv.NoUserNS && !landlockJudgesSockets(t) {
+			want = "grant: refused\nprivate: hello\n" // nothing tells its own from another program's
+		}
+		for _, k := range []kind{plain, project} {
+			dir, p := k.grant(t)
+			assert.Equal(t, both, output(t, control(t, p, dir, python(t, script)...)), k)
+			dir, p = k.grant(t)
+			assert.Equal(t, want, output(t, confined(t, p, dir, python(t, script)...)), k)
 		}
 	})
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rceguard/rceguard/internal/test/testenv"
 	"github.com/rceguard/rceguard/internal/test/testenv/rerun"
+	"github.com/rceguard/rceguard/landlock"
 	"github.com/rceguard/rceguard/policy"
 	"github.com/rceguard/rceguard/policy/enforce"
 )
@@ -89,6 +90,13 @@ func prepare(t testing.TB) {
 	report, err := enforce.Platform()
 	testenv.Need(t, err == nil, "Landlock")
 	testenv.Need(t, report.Namespaces || testenv.Current() == testenv.NoUserNS, "user namespaces")
+}
+
+// landlockJudgesSockets reports whether this kernel's Landlock has rules for Unix sockets.
+func landlockJudgesSockets(t testing.TB) bool {
+	report, err := enforce.Platform()
+	require.NoError(t, err)
+	return landlock.DenyAll(report.LandlockABI).HandledFS&landlock.ResolveUnix != 0
 }
 
 func everyMode(t *testing.T, f func(t *testing.T)) {
