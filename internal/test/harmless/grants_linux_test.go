@@ -132,6 +132,41 @@ open("fifo", "w")
 	})
 }
 
+// The supervisor opens these files. If its own copy outlived the server's, a
+// lock would stay taken, and a FIFO would take in data that nobody reads.
+func TestAClosedFileIsClosed(t *testing.T) {
+	const script = `
+import fcntl, os
+os.mkfifo("fifo")
+reader, other = os.open("fifo", os.O_RDONLY | os.O_NONBLOCK), os.open("lock", os.O_CREAT | os.O_RDWR)
+def fifo():
+    os.close(os.open("fifo", os.O_WRONLY))
+    os.read(reader, 1)
+def lock():
+    fd = os.open("lock", os.O_RDWR)
+    fcntl.flock(fd, fcntl.LOCK_EX)
+    os.close(fd)
+    fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    fcntl.flock(other, fcntl.LOCK_UN)
+for use in fifo, lock:
+    still_open = 0
+    for _ in range(2000):
+        try:
+            use()
+        except BlockingIOError:
+            still_open += 1
+    print(use.__name__, still_open)
+`
+	everyMode(t, func(t *testing.T) {
+		each(t, []kind{project, denying}, func(t *testing.T, k kind) {
+			bothSides(t, func(t *testing.T, command side) {
+				dir, p := k.grant(t)
+				assert.Equal(t, "fifo 0\nlock 0\n", output(t, command(t, p, dir, python(t, script)...)))
+			})
+		})
+	})
+}
+
 func TestTheReportNamesTheSupervisor(t *testing.T) {
 	asUser(t, func(t *testing.T) {
 		for k, want := range map[kind]bool{plain: false, project: true, denying: true} {

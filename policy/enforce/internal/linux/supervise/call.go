@@ -89,7 +89,11 @@ func (c *call) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 
 func (c *call) answer(r reply) {
 	if r.file {
-		r = c.give(r.value, r.closeOnExec)
+		// The kernel can add and reply in one step, but our copy would then outlive a
+		// quick close by the server, and keep its lock or its end of a FIFO.
+		fd := r.value
+		r.value, r.err = c.addDescriptor(fd, 0, 0, r.closeOnExec)
+		unix.Close(fd)
 	}
 	resp := response{id: c.id, value: int64(r.value)}
 	switch {
@@ -113,27 +117,11 @@ func (c *call) stillWaiting() error {
 	return err
 }
 
-// give ends the call with a copy of fd as its result, and closes fd.
-func (c *call) give(fd int, closeOnExec bool) reply {
-	defer unix.Close(fd)
-	// Only the flag that also sends the reply is safe against signals, but
-	// Linux 5.13 lacks it.
-	_, err := c.addDescriptor(fd, unix.SECCOMP_ADDFD_FLAG_SEND, 0, closeOnExec)
-	if err == unix.EINVAL {
-		n, err := c.addDescriptor(fd, 0, 0, closeOnExec)
-		return reply{value: n, err: err}
-	}
-	return reply{err: err, later: err == nil}
-}
-
 func (c *call) addDescriptor(fd int, flags uint32, at int, closeOnExec bool) (int, error) {
 	add := newDescriptor{id: c.id, flags: flags, source: uint32(fd), at: uint32(at)}
 	if closeOnExec {
 		add.modes = unix.O_CLOEXEC
 	}
-	// A signal to this thread after the reply is committed would leave the
-	// server with a result of 0 and no descriptor.
-	defer bare.BlockSignals()()
 	return c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
 }
 
