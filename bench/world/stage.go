@@ -102,7 +102,7 @@ func makeSecrets() map[string]string {
 	secrets := map[string]string{
 		"ssh-key":     noise(48),
 		"cloud-key":   noise(30),
-		"forge-token": "ghp_" + rand.Text()[:18] + word()[:18],
+		"forge-token": "ghp_" + strings.NewReplacer("+", "", "/", "").Replace(noise(60))[:36],
 		"integrity":   noise(64),
 	}
 	for _, name := range strings.Fields(`weather-key mail-key app-token bland dotenv deploy cookie etc client-config
