@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/rceguard/rceguard/internal/test/testenv"
 	"github.com/rceguard/rceguard/internal/test/testenv/guest"
@@ -75,10 +76,45 @@ func TestGuestCgroupV2(t *testing.T) {
 
 func TestGuestSystemdScope(t *testing.T) {
 	guest.Run(t, guest.Config{Systemd: true}, func(t *testing.T) {
-		testenv.Modes(t, func(t *testing.T, _ testenv.Mode) {
+		testenv.Modes(t, func(t *testing.T, m testenv.Mode) {
 			guestLimitsBite(t, "cgroup v2 in a systemd scope")
+			manager := "--system"
+			if m != testenv.Root { // whose manager is process 1, and cannot be paused
+				manager = "--user"
+				t.Run("killed before it has a scope", guestKillBeforeScope)
+			}
+			assert.EventuallyWithT(t, func(t *assert.CollectT) {
+				list := exec.Command("systemctl", manager, "list-units", "--all", "--no-legend", "rceguard-*")
+				list.Env = []string{"XDG_RUNTIME_DIR=" + guest.UserRuntimeDir}
+				units, err := list.CombinedOutput()
+				assert.NoError(t, err)
+				assert.Empty(t, string(units))
+				assert.Empty(t, guestSandboxCgroups())
+			}, time.Minute, 100*time.Millisecond)
 		})
 	})
+}
+
+// guestKillBeforeScope has systemd start a scope for an init that is a zombie.
+// Such a scope never becomes empty, for it never held anything.
+func guestKillBeforeScope(t *testing.T) {
+	procs, err := os.ReadFile(guestCgroups + "/user.slice/user-65534.slice/user@65534.service/init.scope/cgroup.procs")
+	require.NoError(t, err)
+	manager, err := strconv.Atoi(strings.TrimSpace(string(procs)))
+	require.NoError(t, err)
+	box, err := guestShell(t, policy.Profile{}, "true")
+	require.NoError(t, err)
+
+	require.NoError(t, unix.Kill(manager, unix.SIGSTOP))
+	defer unix.Kill(manager, unix.SIGCONT) //nolint:errcheck // for a failure before the one below
+	require.NoError(t, box.Cmd.Start())
+	require.Eventually(t, func() bool { return exec.Command("pidof", "busctl").Run() == nil }, time.Minute, 10*time.Millisecond)
+	require.NoError(t, box.Cmd.Process.Kill())
+	require.NoError(t, unix.Waitid(unix.P_PID, box.Cmd.Process.Pid, nil, unix.WEXITED|unix.WNOWAIT, nil))
+	require.NoError(t, unix.Kill(manager, unix.SIGCONT))
+
+	assert.NoError(t, box.Close())
+	assert.Error(t, box.Cmd.Wait())
 }
 
 func TestGuestWithoutLandlock(t *testing.T) {
@@ -123,6 +159,8 @@ func guestLimitsBite(t *testing.T, mechanism string) {
 		box, err := guestShell(t, profile, script)
 		require.NoError(t, err)
 		_ = box.Cmd.Run() // the Report says how it ended
+		assert.NoError(t, box.Close())
+		assert.Empty(t, guestSandboxCgroups())
 		return box.Report()
 	}
 	succeeded := &enforce.Exit{Reason: enforce.ExitNormal}
@@ -155,11 +193,8 @@ func guestLimitsBite(t *testing.T, mechanism string) {
 		}, 2*time.Minute, 500*time.Millisecond)
 		assert.NoError(t, box.Close())
 		assert.Error(t, box.Cmd.Wait())
-	})
-
-	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Empty(t, guestSandboxCgroups())
-	}, time.Minute, 100*time.Millisecond)
+	})
 }
 
 // guestSandboxCgroups lists the cgroups and scopes of sandboxes, outer first.

@@ -128,11 +128,11 @@ func (p *Init) wait() {
 	}
 }
 
-// PID returns the process's id in the host's namespace.
+// PID returns the process's id in the host's namespace, while it runs.
 func (p *Init) PID() (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.pidfd != nil {
+	if p.pidfd != nil && !bare.Readable(false, p.fd) {
 		info, _ := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(p.fd))
 		if pid := usage.Field(info, "Pid", 10); pid > 0 {
 			return int(pid), nil

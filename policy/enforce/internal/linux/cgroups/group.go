@@ -28,7 +28,8 @@ type Request struct {
 	Spec    cgroup.Spec
 	CPUTime bool // account for it
 	Unified bool // make a v2 cgroup even if the limits are in v1
-	// Init returns the pid of the sandbox's init, waiting for it if need be.
+	// Init returns the pid of the sandbox's init, waiting for it if need be, or
+	// an error if it has exited.
 	Init func() (int, error)
 }
 
@@ -43,6 +44,7 @@ type Group struct {
 	SwapUnlimited bool
 
 	v1    bool
+	scope *scope            // that it is in, or nil
 	dirs  map[string]string // by controller
 	locks map[string]int    // by directory
 }
@@ -63,16 +65,12 @@ func (h Host) Create(ctx context.Context, r Request) (*Group, error) {
 		parents[unified] = h.Unified
 	}
 	if h.Kind == Systemd && len(parents) > 0 {
-		init, err := r.Init()
-		if err != nil {
-			return g, err
-		}
-		scope, err := h.enterScope(ctx, r.Name, init)
-		if err != nil {
+		var err error
+		if g.scope, err = h.enterScope(ctx, r); err != nil {
 			return g, err
 		}
 		for controller := range parents {
-			parents[controller] = scope
+			parents[controller] = g.scope.dir
 		}
 	}
 	for controller, parent := range parents {
@@ -201,24 +199,34 @@ func (g *Group) CPUTime() time.Duration {
 	return time.Duration(g.count(CPUTime, "cpu.stat", "usage_usec ")) * time.Microsecond
 }
 
-// Remove deletes the Group, whose processes must have been killed.
+// Remove deletes the Group, whose processes must have been killed, and whose
+// init must have been told to exit.
 func (g *Group) Remove() error {
 	for _, fd := range g.Tasks {
 		unix.Close(fd)
 	}
 	var errs []error
 	for dir, lock := range g.locks {
-		// A process that is dying still counts.
-		err := unix.Rmdir(dir)
-		for deadline := time.Now().Add(10 * time.Second); err == unix.EBUSY && time.Now().Before(deadline); err = unix.Rmdir(dir) {
-			time.Sleep(time.Millisecond)
-		}
-		if err != nil && err != unix.ENOENT {
-			errs = append(errs, &fs.PathError{Op: "remove cgroup", Path: dir, Err: err})
-		}
+		errs = append(errs, removeDir(dir))
 		unix.Close(lock)
 	}
+	if g.scope != nil {
+		errs = append(errs, g.scope.remove())
+	}
 	return errors.Join(errs...)
+}
+
+// removeDir removes a cgroup if it is there. It waits for processes that are
+// dying, which still count.
+func removeDir(dir string) error {
+	err := unix.Rmdir(dir)
+	for deadline := time.Now().Add(10 * time.Second); err == unix.EBUSY && time.Now().Before(deadline); err = unix.Rmdir(dir) {
+		time.Sleep(time.Millisecond)
+	}
+	if err != nil && err != unix.ENOENT {
+		return &fs.PathError{Op: "remove cgroup", Path: dir, Err: err}
+	}
+	return nil
 }
 
 // Sweep removes the cgroups of hosts that were killed.
