@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -75,14 +76,7 @@ func prefetchOne(ctx context.Context, d *wrap.Draft, minAge time.Duration, say f
 		d.Problem = err.Error()
 		return
 	}
-	fetching := false
-	for lines := bufio.NewScanner(steps); lines.Scan(); {
-		step := lines.Text()
-		if strings.HasPrefix(step, "fetch") {
-			fetching = strings.HasPrefix(step, "fetching")
-			say(step)
-		}
-	}
+	fetching := tellSteps(steps, say)
 	if err = c.Wait(); err == nil {
 		return
 	}
@@ -94,5 +88,35 @@ func prefetchOne(ctx context.Context, d *wrap.Draft, minAge time.Duration, say f
 		d.Unfit = why
 	} else {
 		d.Problem = why
+	}
+}
+
+// tellSteps says when a fetch starts and ends, and now and then that it goes on: a
+// package manager retries a registry for minutes in silence. It reports whether
+// the steps ended during a fetch.
+func tellSteps(from io.Reader, say func(string)) (fetching bool) {
+	steps := make(chan string)
+	go func() {
+		defer close(steps)
+		for lines := bufio.NewScanner(from); lines.Scan(); {
+			steps <- lines.Text()
+		}
+	}()
+	start, tick := time.Now(), time.Tick(20*time.Second)
+	for doing := ""; ; {
+		select {
+		case step, ok := <-steps:
+			if !ok {
+				return fetching
+			}
+			if doing = step; strings.HasPrefix(step, "fetch") {
+				fetching = strings.HasPrefix(step, "fetching")
+				say(step)
+			}
+		case now := <-tick:
+			if fetching {
+				say(fmt.Sprintf("after %v, still %s", now.Sub(start).Round(time.Second), doing))
+			}
+		}
 	}
 }
