@@ -3,9 +3,11 @@
 //
 // Each fact is a small file that is written whole, so nothing here waits for a lock:
 //
-//	clients/CLIENT/server-RANDOM   a running server
-//	clients/CLIENT/marks/          exists once the client has a confidential server
-//	clients/CLIENT/marks/DIGEST    a confidential server that it has used
+//	clients/CLIENT/marks/                exists once the client has a confidential server
+//	clients/CLIENT/marks/DIGEST          a confidential server that it has used
+//	clients/CLIENT/server-DIGEST-RANDOM  a server that started before then
+//	clients/CLIENT/server-DIGEST         the latest start since then of the server of one name
+//	clients/CLIENT/wrote-DIGEST          where a confidential server has been able to write
 package marks
 
 import (
@@ -37,7 +39,10 @@ type record struct {
 }
 
 // A Client is one gateway's hold on its client's marks.
-type Client struct{ dir, marks, own string }
+type Client struct {
+	dir, marks string
+	own        string // ends the name of a file that is this gateway's alone
+}
 
 // Open returns the client of this name, or else this process. It writes nothing.
 func Open(stateDir, name string) (*Client, error) {
@@ -52,7 +57,7 @@ func Open(stateDir, name string) (*Client, error) {
 		name = digest(name)
 	}
 	dir = filepath.Join(dir, "clients", name)
-	return &Client{dir, filepath.Join(dir, "marks"), filepath.Join(dir, "server-"+rand.Text())}, nil
+	return &Client{dir, filepath.Join(dir, "marks"), "-" + rand.Text()}, nil
 }
 
 // Process returns the name of the client that is the process pid. A later process
@@ -69,25 +74,52 @@ func pidOf(name string) (pid int) {
 
 func digest(name string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(name))) }
 
-// Announce tells the client's other gateways what this one's server can reach.
+// Announce tells the client's other gateways what this one's server can reach. It
+// takes the place of what was announced under that name before, except that the files
+// of a confidential server stay confidential.
 func (c *Client) Announce(s flows.Server) error {
 	if s.Confidential {
 		c.prune()
 		if err := os.MkdirAll(c.marks, 0o700); err != nil {
 			return err
 		}
-	} else if len(s.Reads)+len(s.Writes) == 0 {
-		return nil // it shares nothing with them
 	}
-	return write(c.own, s)
+	if s.Confidential && len(s.Writes) > 0 {
+		wrote := flows.Server{Name: s.Name, Confidential: true, Writes: s.Writes}
+		if err := write(filepath.Join(c.dir, "wrote-"+digest(fmt.Sprintf("%q %q", s.Name, s.Writes))), wrote); err != nil {
+			return err
+		}
+	}
+	name := "server-" + digest(s.Name)
+	switch {
+	case c.Watched():
+		if err := write(filepath.Join(c.dir, name), s); err != nil {
+			return err
+		}
+		c.remove(strings.HasPrefix, name+"-")
+	case len(s.Reads)+len(s.Writes) > 0: // or else it shares nothing with them
+		return write(filepath.Join(c.dir, name+c.own), s)
+	}
+	return nil
 }
 
 // Close withdraws the announcement, unless the client has a confidential server:
 // the files that this one wrote or will read are still there.
 func (c *Client) Close() {
 	if !c.Watched() {
-		_ = os.Remove(c.own) // there may be none
+		c.remove(strings.HasSuffix, c.own)
 		_ = os.Remove(c.dir) // fails while others are running
+	}
+}
+
+// remove removes the announcements whose names have part. One that stays errs
+// toward refusing.
+func (c *Client) remove(has func(name, part string) bool, part string) {
+	entries, _ := os.ReadDir(c.dir)
+	for _, entry := range entries {
+		if has(entry.Name(), part) {
+			_ = os.Remove(filepath.Join(c.dir, entry.Name()))
+		}
 	}
 }
 

@@ -24,9 +24,9 @@ func TestVersion1OpensWhole(t *testing.T) {
 	dir := t.TempDir()
 	c := open(t, dir, "editor")
 	require.NoError(t, os.CopyFS(filepath.Dir(c.dir), os.DirFS("testdata/version1")))
-	servers, err := c.Servers()
+	got, err := c.Servers()
 	require.NoError(t, err)
-	assert.Equal(t, []flows.Server{notes}, servers)
+	assert.Equal(t, []flows.Server{notes}, got)
 	names, err := c.Marks()
 	require.NoError(t, err)
 	assert.Equal(t, []string{"notes"}, names)
@@ -62,4 +62,63 @@ func TestOnlyProcessesLongGoneArePruned(t *testing.T) {
 		require.NoError(t, open(t, dir, "other").Announce(notes))
 		assert.Equal(t, name != gone, c.Watched(), name)
 	}
+}
+
+func announced(t *testing.T, dir string, s flows.Server) *Client {
+	c := open(t, dir, "editor")
+	require.NoError(t, c.Announce(s))
+	return c
+}
+
+func servers(t *testing.T, c *Client) []flows.Server {
+	all, err := c.Servers()
+	require.NoError(t, err)
+	return all
+}
+
+func TestRestartsAddNothing(t *testing.T) {
+	dir := t.TempDir()
+	files := flows.Server{Name: "files", Writes: []string{"/w"}}
+	c := announced(t, dir, notes)
+	announced(t, dir, files)
+	first := servers(t, c)
+	for range 3 {
+		announced(t, dir, notes).Close()
+		announced(t, dir, files) // and is killed
+	}
+	assert.Equal(t, first, servers(t, c))
+}
+
+func TestAWayOutThatWasTakenAwayIsForgotten(t *testing.T) {
+	editor := flows.Server{Name: "editor", Writes: []string{"/shared"}}
+	mail := flows.Server{Name: "mail", Out: "it has hosts", Reads: []string{"/shared"}}
+	for name, narrower := range map[string]flows.Server{
+		"no network": {Name: "mail", Reads: mail.Reads}, "no files": {Name: "mail", Out: mail.Out},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			early := announced(t, dir, mail) // before the client has a confidential server
+			c := announced(t, dir, notes)
+			early.Close()
+			assert.NotEmpty(t, flows.WayOut(editor, servers(t, c)), "it may be started again")
+			announced(t, dir, mail).Close()
+
+			announced(t, dir, narrower)
+			assert.Empty(t, flows.WayOut(editor, servers(t, c)))
+		})
+	}
+}
+
+func TestWhereAConfidentialServerWroteIsRemembered(t *testing.T) {
+	c := announced(t, t.TempDir(), notes)
+	require.NoError(t, c.Announce(flows.Server{Name: "notes", Confidential: true}))
+	assert.Equal(t, []string{"notes"}, flows.Sources(flows.Server{Name: "files", Reads: notes.Writes}, servers(t, c)))
+}
+
+func TestOneSessionsEndLeavesAnothersAnnouncement(t *testing.T) {
+	dir := t.TempDir()
+	files := flows.Server{Name: "files", Writes: []string{"/w"}}
+	c := announced(t, dir, files)
+	announced(t, dir, files).Close()
+	assert.Equal(t, []flows.Server{files}, servers(t, c))
 }
