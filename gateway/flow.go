@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,8 @@ func (g *Gateway) announce(plan *policy.Plan) error {
 	if !g.has(Flows) {
 		return nil
 	}
+	g.announcing.Lock()
+	defer g.announcing.Unlock()
 	self := g.reach(plan)
 	if err := g.client.Announce(self); err != nil && (self.Confidential || g.client.Watched()) {
 		return fmt.Errorf("the client's marks cannot be kept: %w", err)
@@ -28,10 +31,15 @@ func (g *Gateway) announce(plan *policy.Plan) error {
 	return nil
 }
 
-// reach says what the server can reach under plan, and under the overrides that
-// widen its sandbox.
+// reach says what the server can reach under plan, and under all that widens its sandbox.
 func (g *Gateway) reach(plan *policy.Plan) flows.Server {
 	s := reach.Of(g.config.Server, plan.Profile)
+	if g.hooks.Granted != nil {
+		for _, p := range g.hooks.Granted() {
+			more := reach.Of(s.Name, p)
+			s.Out, s.Reads, s.Writes = cmp.Or(s.Out, more.Out), append(s.Reads, more.Reads...), append(s.Writes, more.Writes...)
+		}
+	}
 	if now, err := g.shared.load(); err == nil {
 		for _, o := range now.overrides {
 			switch o.Rule {
@@ -44,13 +52,7 @@ func (g *Gateway) reach(plan *policy.Plan) flows.Server {
 			}
 		}
 	}
-	for _, list := range [][]string{s.Reads, s.Writes} {
-		for i, path := range list {
-			if real, err := filepath.EvalSymlinks(path); err == nil {
-				list[i] = filepath.ToSlash(real)
-			}
-		}
-	}
+	s.Reads, s.Writes = realPaths(s.Reads), realPaths(s.Writes)
 	switch {
 	case g.config.Remote:
 		s.Out, s.Reads, s.Writes = "it is not on this machine", nil, nil
@@ -58,6 +60,16 @@ func (g *Gateway) reach(plan *policy.Plan) flows.Server {
 		s.Out = "no sandbox holds it"
 	}
 	return s
+}
+
+func realPaths(paths []string) []string {
+	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
+	for i, path := range paths {
+		if real, err := filepath.EvalSymlinks(path); err == nil {
+			paths[i] = filepath.ToSlash(real)
+		}
+	}
+	return paths
 }
 
 // checkFlow refuses a request that could carry off what the client had from a

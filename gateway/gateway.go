@@ -29,6 +29,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -144,6 +145,8 @@ type Gateway struct {
 	client   *marks.Client
 	catalog  catalog
 	reporter *reporter
+
+	announcing sync.Mutex
 }
 
 // New returns a Gateway, which the caller must close.
@@ -160,7 +163,7 @@ func New(config Config) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{config: config, hooks: *inner.Of(&config.configPart)}
-	inner.Of(&g.gatewayPart).Idle = g.idle
+	*inner.Of(&g.gatewayPart) = inner.Gateway{Idle: g.idle, Announce: func() error { return g.announce(g.plan()) }}
 	if g.client, err = marks.Open(config.StateDir, config.Client); err != nil {
 		return nil, err
 	}

@@ -137,6 +137,15 @@ func (a *answers) listHosts(p policy.Profile) error {
 	return a.process.box.SetEgress(list, p.EgressMode)
 }
 
+// granted returns the profile that the running sandbox has now.
+func (a *answers) granted() policy.Profile {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p := a.listed
+	p.Egress = slices.Concat(p.Egress, a.hosts)
+	return p
+}
+
 func (a *answers) waiting() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -29,9 +29,7 @@ type run struct {
 
 // newRun takes charge of a prepared Process, and what was allowed once for it.
 func newRun(p *Process, once []*allowance) *run {
-	r := &run{Process: p, answers: &answers{process: p, once: once, listed: p.plan.Profile}, replaced: make(chan struct{})}
-	p.asker.obey = r.answers.obey
-	return r
+	return &run{Process: p, answers: &answers{process: p, once: once, listed: p.plan.Profile}, replaced: make(chan struct{})}
 }
 
 func (r *run) start() error {

@@ -55,6 +55,7 @@ func (s *Server) SetProfile(p policy.Profile) error {
 	s.dropChange()
 	sameProgram := now.remote == nil && slices.Equal(now.config.Command, next.config.Command) && now.config.Release() == next.config.Release()
 	if sameProgram && differOnlyInHosts(now.plan, next.plan) && now.answers.setHosts(next.plan) == nil {
+		s.announce()
 		return next.release()
 	}
 	s.change = &change{next, plan}

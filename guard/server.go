@@ -115,7 +115,12 @@ func (s *Server) newRun(c Config, once []*allowance) (*run, error) {
 	if err := s.checkInstances(p); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
-	return newRun(p, once), nil
+	r := newRun(p, once)
+	p.asker.obey = func(refusal Refusal, answer Answer) bool {
+		defer s.announce()
+		return r.answers.obey(refusal, answer)
+	}
+	return r, nil
 }
 
 func (s *Server) newGateway(p *Process) (_ *gateway.Gateway, err error) {
@@ -127,7 +132,7 @@ func (s *Server) newGateway(p *Process) (_ *gateway.Gateway, err error) {
 		Sandboxed: p.box != nil && !slices.Contains(c.Sandbox.Without, enforce.Files) && !slices.Contains(c.Sandbox.Without, enforce.Network),
 	}
 	hooks := inner.Of(&g)
-	hooks.Instance = s.startInstance
+	hooks.Instance, hooks.Granted = s.startInstance, s.granted
 	if c.AllowCommand != "" {
 		hooks.Remedy = func(r inner.Refusal) (string, string) { return s.run().remedy(r, s.Tools) }
 	}

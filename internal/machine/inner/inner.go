@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rceguard/rceguard/internal/machine/fsview"
+	"github.com/rceguard/rceguard/policy"
 )
 
 // A Part is embedded in a public type, under a name that is not exported. Only
@@ -32,6 +33,8 @@ type Gateway struct {
 	// Idle reports whether no request waits for its reply, so that another process
 	// could take the server's place. A request counts from before it is written.
 	Idle func() bool
+	// Announce tells the client's other gateways that [Hooks.Granted] has changed.
+	Announce func() error
 }
 
 // Hooks is the part of a gateway.Config. Each may be nil.
@@ -46,6 +49,9 @@ type Hooks struct {
 	// and repeats the client's handshake to it. It is killed when ctx ends. Close ends its
 	// input and waits for it. Without Instance such a rule is an error.
 	Instance func(ctx context.Context, rule string) (io.ReadWriteCloser, error)
+	// Granted returns what the server's sandbox holds, or is about to. That can be more than
+	// the Plan and the overrides: what was allowed once, or has been revoked since the start.
+	Granted func() []policy.Profile
 }
 
 // A Refusal has the fields of a gateway.Refusal that decide its remedy.
