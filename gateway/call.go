@@ -183,7 +183,7 @@ func (g *Gateway) checkRequest(method string, params rawjson.Value) *Refusal {
 		}
 		q.logDoubt(actionRequest)
 	}
-	return g.checkRequestFlow(method)
+	return g.checkRequestFlow(method, params)
 }
 
 func (q *inquiry) judgeRequest(params rawjson.Value) (v args.Verdict) {

@@ -132,8 +132,13 @@ func (q *inquiry) judgeFlow(t *tool) (found *args.Finding, err error) {
 }
 
 // checkRequestFlow is checkFlow for the other requests that carry the model's words.
-func (g *Gateway) checkRequestFlow(method string) *Refusal {
+func (g *Gateway) checkRequestFlow(method string, params rawjson.Value) *Refusal {
 	switch method {
+	case methodListen:
+		if uris := params.Get("notifications").Get("resourceSubscriptions"); len(slices.Collect(uris.Items())) == 0 {
+			break
+		}
+		fallthrough
 	case "prompts/get", "resources/read", "resources/subscribe", "completion/complete":
 		q := &inquiry{Gateway: g, name: method}
 		r, _ := q.settle(actionRequest, func() *args.Finding { return q.checkFlow(false) })

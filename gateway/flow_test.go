@@ -118,4 +118,6 @@ func TestAResourcesAddressCarriesDataToo(t *testing.T) {
 	r.client.passes(r.server, `{"jsonrpc":"2.0","id":1,"method":"resources/list"}`)
 	r.client.send(`{"jsonrpc":"2.0","id":2,"method":"resources/read","params":{"uri":"page://what-the-notes-said"}}`)
 	assert.Contains(t, r.client.next(), "rule flow")
+	r.client.passes(r.server, request("3", "subscriptions/listen", `{"notifications":{"toolsListChanged":true,"resourceSubscriptions":[]}}`))
+	r.refused("flow", request("4", "subscriptions/listen", `{"notifications":{"resourceSubscriptions":["page://what-the-notes-said"]}}`))
 }
