@@ -328,6 +328,11 @@ func (s *seeder) path(name, text string) {
 		s.note(s.server, "a path with a placeholder was not granted; add it to the profile")
 		return
 	}
+	// A switch such as --no-cache says nothing of the argument that follows it.
+	if strings.HasPrefix(name, "--no-") || strings.HasPrefix(name, "--disable-") {
+		_, serves, _ := strings.Cut(name, " ")
+		name = " " + serves
+	}
 	path := s.absolute(text)
 	real, err := filepath.EvalSymlinks(path)
 	if text == "" || path == "" || err != nil {

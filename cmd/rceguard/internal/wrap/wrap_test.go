@@ -112,6 +112,7 @@ func TestSeeding(t *testing.T) {
 			`"fsReadOnly": ["~/conf.yaml", "~/notes", "~/s.js"], "fsWritable": ["~/out"]`, ""},
 		{`"args": ["-y", "@modelcontextprotocol/server-filesystem@1", "~/notes", "${workspaceFolder}"]`, `"fsWritable": ["~/notes", "~/project"]`, ""},
 		{`"args": ["@modelcontextprotocol/server-github", "."]`, `"fsReadOnly": ["~/project"], "egressAllowlist": ["api.github.com:443"]`, ""},
+		{`"args": ["p", "--no-cache", "~/notes", "--disable-write", "~/out"]`, `"fsReadOnly": ["~/notes", "~/out"]`, ""},
 		{`"cwd": "~/notes", "args": ["./a"]`, `"fsReadOnly": ["~/notes/a"]`, ""},
 		{`"args": ["p", "--db", "~/app.db"]`, journals("~/app.db"), ""},
 		{`"args": ["p", "--db=new.db3"]`, journals("~/project/new.db3"), ""},
