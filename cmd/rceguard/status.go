@@ -43,6 +43,7 @@ type status struct {
 	keysRemedy string
 	server     wrapped.Server
 	profile    policy.Profile // with what the catalogue adds
+	waived     []string       // promises
 	changed    time.Time      // when its file last did
 }
 
@@ -126,12 +127,13 @@ func addFindings(all []*status) {
 
 func addGrants(all []*status) {
 	for _, s := range all {
-		if !s.server.Guarded {
+		if !s.server.Guarded && (!s.server.IsGuard() || s.server.Argv[1] != "run") {
 			continue
 		}
 		flags, err := entryFlags(s.server.Argv, s.Profile)
 		if err == nil {
 			s.profile, err = flags.profile()
+			s.waived = flags.without
 		}
 		if err != nil {
 			s.Risks = append(s.Risks, "it cannot start: "+secrets.Redact(err.Error()))

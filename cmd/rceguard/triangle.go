@@ -16,6 +16,7 @@ import (
 	"github.com/rceguard/rceguard/internal/pure/secrets"
 	"github.com/rceguard/rceguard/internal/pure/term"
 	"github.com/rceguard/rceguard/policy"
+	"github.com/rceguard/rceguard/policy/enforce"
 )
 
 // A triangle is private data, a stranger's text and a way out, in one client.
@@ -60,10 +61,13 @@ func (s *status) member() flows.Member {
 	switch confined := clientconfig.Confinement(s.Confined); {
 	case confined == clientconfig.NoCommand || cmp.Or(bundleErr, err) != nil: // it will not start
 		return flows.Member{Server: flows.Server{Name: s.Name}}
-	case confined == clientconfig.NotConfined:
+	case confined == clientconfig.NotConfined, slices.Contains(s.waived, string(enforce.Files)):
 		m.Unconfined = true
 	case confined == clientconfig.Confined || confined == clientconfig.PartlyConfined:
 		p := plan.Profile
+		if slices.Contains(s.waived, string(enforce.Network)) {
+			p.EgressMode = egress.AuditOnly // which reaches as far, for this purpose
+		}
 		m.Server = reach.Of(s.Name, p)
 		// A bundle's fonts and toolchains are nobody's secret.
 		own := slices.Concat(s.profile.ReadOnly, s.profile.Writable, s.profile.Create, p.Tier.Defaults().ReadOnly)

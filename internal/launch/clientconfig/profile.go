@@ -30,7 +30,7 @@ func (s *Server) confinement() (_ Confinement, rule, fault string) {
 		return NotConfined, Unconfined, "the server runs with all of the user's rights"
 	}
 	flags := s.guardFlags()
-	if flags["--url"] != nil {
+	if flags["--url"] != nil && !slices.Contains(s.Argv, "--") { // with a command, that is where it listens
 		return Checked, "", ""
 	}
 	if flags["--container"] != nil {

@@ -24,6 +24,7 @@ type Server struct {
 	File *clientconfig.File
 	// Guarded says that it starts through the gateway. ID is then what its pins and
 	// log entries are kept under, and Profile the path of its profile. Either may be empty.
+	// One that "rceguard run" starts has only a Profile.
 	Guarded     bool
 	ID, Profile string
 	// Command is the server's own.
@@ -33,7 +34,7 @@ type Server struct {
 // Of describes an entry of f.
 func Of(f *clientconfig.File, entry *clientconfig.Server) Server {
 	s := Server{Server: entry, File: f, Command: entry.Argv}
-	if len(entry.Argv) < 2 || entry.Argv[1] != "gateway" {
+	if len(entry.Argv) < 2 || entry.Argv[1] != "gateway" && entry.Argv[1] != "run" {
 		return s
 	}
 	end := slices.Index(entry.Argv, "--")
@@ -55,7 +56,9 @@ func Of(f *clientconfig.File, entry *clientconfig.Server) Server {
 	if !entry.IsGuard() && !strings.HasSuffix(filepath.ToSlash(profile), "/profiles/"+id+".json") {
 		return s
 	}
-	s.Guarded, s.ID, s.Command = true, id, entry.Argv[min(end+1, len(entry.Argv)):]
+	if s.Guarded = entry.Argv[1] == "gateway"; s.Guarded {
+		s.ID, s.Command = id, entry.Argv[min(end+1, len(entry.Argv)):]
+	}
 	if home, _ := os.UserHomeDir(); profile != "" {
 		if s.Profile = paths.ExpandHome(profile, home); !filepath.IsAbs(s.Profile) {
 			s.Profile = filepath.Join(s.Dir(), s.Profile)
