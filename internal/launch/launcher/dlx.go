@@ -43,12 +43,8 @@ func (l *launch) dlx(ctx context.Context, name string, args []string) error {
 	return l.viaNPM(ctx, c)
 }
 
-// built names the packages whose install scripts run, or none for all. pnpm runs
-// only those of the packages that the user named.
+// built names the packages whose install scripts pnpm runs: those that the user named.
 func (c nodeCommand) built(tree string) []string {
-	if c.dlx != "pnpm" {
-		return nil
-	}
 	return slices.Concat([]string{"--"}, slices.Sorted(maps.Keys(readManifest(tree).Dependencies)), c.options["--allow-build"])
 }
 

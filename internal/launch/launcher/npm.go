@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rceguard/rceguard/internal/disk/scratch"
 	"github.com/rceguard/rceguard/internal/disk/textfile"
 	"github.com/rceguard/rceguard/internal/launch/catalogue"
 	"github.com/rceguard/rceguard/internal/machine/installation"
@@ -100,18 +101,36 @@ func (l *launch) viaNPM(ctx context.Context, c nodeCommand) error {
 		}
 		common := append([]string{"--prefix", f.tree, "--cache", f.scratch(), "--no-audit", "--no-fund", "--no-update-notifier"}, forwarded...)
 		// Install scripts run in a step of their own, without the credentials.
-		err = f.run(credentials, slices.Concat([]string{npm, "install", "--ignore-scripts", "--install-links"}, common, []string{"--"}, c.specs)...)
+		install := slices.Concat([]string{npm, "install", "--install-links"}, common)
+		err = f.run(credentials, slices.Concat(install, []string{"--ignore-scripts", "--"}, c.specs)...)
 		f.release = nodeRelease(f.tree, c.specs[0]) // before any script can change the lock
 		if err != nil || config["ignore-scripts"] == "true" || !hasInstallScripts(f.tree) {
 			return err
 		}
-		// node-gyp would otherwise download the headers that came with node.
-		if real, err := filepath.EvalSymlinks(node); err == nil && installation.Exists(real, "../../include/node") {
-			f.env = append(f.env, "npm_config_nodedir="+filepath.Join(real, "../.."))
-			f.read = append(f.read, filepath.Join(real, "../../include"))
+		f.allowNodeGyp(node, npm)
+		if c.dlx == "pnpm" {
+			return f.run(blank(credentials), slices.Concat([]string{npm, "rebuild"}, common, c.built(f.tree))...)
 		}
-		return f.run(blank(credentials), slices.Concat([]string{npm, "rebuild"}, common, c.built(f.tree))...)
+		// Unlike a rebuild, an install goes on without an optional package that cannot
+		// be built. This one takes the packages from the first one's downloads.
+		if err := scratch.Remove(filepath.Join(f.tree, "node_modules")); err != nil {
+			return err
+		}
+		return f.run(blank(credentials), append(install, "--prefer-offline")...)
 	})
+}
+
+// allowNodeGyp lets install scripts compile an addon.
+func (f *fetch) allowNodeGyp(node, npm string) {
+	if real, err := filepath.EvalSymlinks(npm); err == nil && installation.Exists(real, "../../../npm/bin/npm-cli.js") {
+		f.programs = append(f.programs, filepath.Join(real, "../..")) // npm has its own copy
+	}
+	// It would otherwise download the headers that came with node.
+	if real, err := filepath.EvalSymlinks(node); err == nil && installation.Exists(real, "../../include/node") {
+		include := filepath.Join(real, "../../include") // where libuv's are, if node shares that
+		f.env = append(f.env, "npm_config_nodedir="+filepath.Dir(include), "CPATH="+include)
+		f.read = append(f.read, include)
+	}
 }
 
 func (l *launch) bunx(ctx context.Context, args []string) error {

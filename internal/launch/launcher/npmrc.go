@@ -172,6 +172,8 @@ func (f *fetch) configureNode(config npmrc, specs []string) (credentials []strin
 			lines = append(lines, key+"="+config[key])
 		}
 	}
+	// These would put a browser in the home, which ends with the fetch.
+	f.env = append(f.env, "PUPPETEER_SKIP_DOWNLOAD=1", "PLAYWRIGHT_SKIP_BROWSER_DOWNLOAD=1")
 	f.minAge = max(f.minAge, config.minAge())
 	lines = append(lines, f.notAfter("before")...)
 	for _, spec := range specs {
